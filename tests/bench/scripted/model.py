@@ -1,0 +1,88 @@
+"""Routes each request and decides the next move in its conversation."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from http import HTTPStatus
+from pathlib import Path
+
+from scripted.dialects import DIALECTS, INPUT_TOKENS, MODEL, Dialect
+from scripted.encoding import error_response, event_response, json_response
+from scripted.prompt import Prompt, Reply, ShellTool, ToolCall
+from scripted.scenarios import MARKER, Conversation, Exchange, Script
+
+
+class Model:
+    """Plays the scripts and keeps their records."""
+
+    def __init__(self, dump_dir: Path | None = None) -> None:
+        self.conversations: dict[str, Conversation] = {}
+        self._dump_dir = dump_dir
+        self._requests = 0
+
+    def respond(self, method: str, target: str, body: bytes, exchange: Exchange) -> bytes:
+        """The complete HTTP response to one request."""
+        parent, _, leaf = target.partition("?")[0].rpartition("/")
+        if method == "POST" and leaf in DIALECTS:
+            try:
+                return self._complete(DIALECTS[leaf], body, exchange)
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                return error_response(HTTPStatus.BAD_REQUEST, f"malformed request: {error!r}")
+        if method == "POST" and leaf == "count_tokens":
+            return json_response({"input_tokens": INPUT_TOKENS})
+        if method == "GET" and parent == "/conversations" and leaf in self.conversations:
+            return json_response(asdict(self.conversations[leaf]))
+        if method == "GET" and leaf == "models":
+            return json_response({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+        return error_response(HTTPStatus.NOT_FOUND, f"nothing at {method} {target}")
+
+    def _complete(self, dialect: Dialect, raw: bytes, exchange: Exchange) -> bytes:
+        self._requests += 1
+        reply_id = f"{self._requests:06d}"
+        if self._dump_dir:
+            (self._dump_dir / f"{reply_id}.json").write_bytes(raw)
+        body = json.loads(raw)
+        streaming = bool(body.get("stream"))
+        prompt = dialect.parse(body)
+        markers = [marker for text in prompt.user_texts for marker in MARKER.finditer(text)]
+        tool = ShellTool.find(prompt.tools)
+
+        reply: Reply = ["Scripted run"]
+        if markers and tool:
+            script = Script.from_marker(markers[-1])
+            if script.id not in self.conversations:
+                self.conversations[script.id] = Conversation(
+                    script=script,
+                    protocol=type(dialect).__name__,
+                    streaming=streaming,
+                    shell_tool=tool.name,
+                    earlier_scripts=[marker[1] for marker in markers[:-1]],
+                    earlier_calls={call: prompt.results.get(call) for call in prompt.calls},
+                )
+            reply = self._advance(self.conversations[script.id], prompt, tool, exchange)
+
+        if streaming:
+            return event_response(dialect.events(reply, reply_id))
+        return json_response(dialect.whole(reply, reply_id))
+
+    @staticmethod
+    def _advance(record: Conversation, prompt: Prompt, tool: ShellTool, now: Exchange) -> Reply:
+        """Checks the previous step's result and makes the next move; stops at any error."""
+        script, step = record.script, len(record.exchanges)
+        record.exchanges.append(now)
+        if record.finished:
+            record.errors.append("a request came after the final answer")
+        elif step > 0:
+            result = prompt.results.get(script.call_id(step))
+            if result is None or not script.ran(step, result):
+                record.errors.append(f"step {step}: unexpected result {result!r:.400}")
+            elif script.is_complete(result):
+                record.verified_steps += 1
+            else:
+                record.incomplete_steps.append(step)
+        if record.errors or step == script.steps:
+            record.finished = True
+            return ["script failed"] if record.errors else script.final_answer()
+        arguments = tool.arguments(script.command(step + 1))
+        return ToolCall(script.call_id(step + 1), tool.name, arguments)

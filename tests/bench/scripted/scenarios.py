@@ -1,0 +1,91 @@
+"""The scripts that a prompt can ask for, and the record of how each was played."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+MARKER = re.compile(
+    r"\[\[script ([\w-]+) (?:answer|(steps|stream) (\d+))((?: (?:bytes|sleep)=\d+)*)\]\]"
+)
+
+
+@dataclass(frozen=True)
+class Script:
+    """What the model does in one conversation."""
+
+    id: str
+    steps: int = 0
+    deltas: int = 1
+    output_bytes: int = 0
+    sleep_s: int = 0
+
+    @classmethod
+    def from_marker(cls, marker: re.Match[str]) -> Script:
+        name, kind, count, rest = marker.groups()
+        options = dict(option.split("=") for option in rest.split())
+        return cls(
+            id=name,
+            steps=int(count) if kind == "steps" else 0,
+            deltas=int(count) if kind == "stream" else 1,
+            output_bytes=int(options.get("bytes", 0)),
+            sleep_s=int(options.get("sleep", 0)),
+        )
+
+    def call_id(self, step: int) -> str:
+        return f"call_{self.id}_{step}"
+
+    def command(self, step: int) -> str:
+        """The step's command: builtins only (but for `sleep`), so it costs one shell."""
+        parts = [f"sleep {self.sleep_s}"] if self.sleep_s else []
+        parts.append(f"echo step-{step}")
+        if lines := self._padding():
+            numbers = " ".join(line.lstrip("0") for line in lines)
+            parts.append(f"printf '%0{len(lines[0])}d\\n' {numbers}")
+        return "; ".join(parts)
+
+    def ran(self, step: int, result: str) -> bool:
+        """Whether `result` holds the step's output, not just its echoed command."""
+        return re.search(rf"(?<!echo )step-{step}(?!\d)", result) is not None
+
+    def is_complete(self, result: str) -> bool:
+        """Whether `result` holds every further line that a step prints."""
+        return all(line in result for line in self._padding())
+
+    def final_answer(self) -> list[str]:
+        words = [f"w{i}" + ("\n" if i % 12 == 0 else " ") for i in range(1, self.deltas)]
+        return [*words, f"done-{self.id}"]
+
+    def _padding(self) -> list[str]:
+        count = min(32, -(-self.output_bytes // 64))
+        return [str(i + 1).zfill(self.output_bytes // count - 1) for i in range(count)]
+
+
+@dataclass
+class Exchange:
+    """One request and its reply."""
+
+    first_byte_ns: int
+    received_ns: int
+    request_bytes: int
+    # When the complete reply was handed to the socket. A reply too large for the socket
+    # buffer (`stream N`) then drains as fast as the client reads it.
+    replied_ns: int = 0
+
+
+@dataclass
+class Conversation:
+    """What happened in one conversation."""
+
+    script: Script
+    protocol: str
+    streaming: bool
+    shell_tool: str
+    # What the first request already held, which shows how a session was resumed.
+    earlier_scripts: list[str]
+    earlier_calls: dict[str, str | None]
+    exchanges: list[Exchange] = field(default_factory=list)
+    verified_steps: int = 0
+    incomplete_steps: list[int] = field(default_factory=list)  # ran, but output was lost
+    errors: list[str] = field(default_factory=list)
+    finished: bool = False
