@@ -1,0 +1,36 @@
+//! The console's files, built into the executable. They hold no data, so they need no sign-in.
+
+use axum::{
+    http::{StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files!["index.html"];
+
+pub(super) async fn file(uri: Uri) -> Response {
+    match uri.path().trim_start_matches('/') {
+        "" => page(),
+        name => named(name),
+    }
+}
+
+pub(super) fn page() -> Response {
+    named("index.html")
+}
+
+fn named(name: &str) -> Response {
+    let kind = match name.rsplit('.').next() {
+        Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    match FILES.iter().find(|(known, _)| *known == name) {
+        Some((_, content)) => ([(header::CONTENT_TYPE, kind)], *content).into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
+}

@@ -1,0 +1,148 @@
+//! Routes for what a new session is made from: library files, providers and folders.
+
+use std::{env, fs, path::PathBuf};
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use simplex_schemas::config::Source;
+use simplex_system::files;
+
+use super::{
+    Shared,
+    json::{Body, Path, Query},
+};
+use crate::{
+    Hub,
+    error::{HubError, Result},
+    library::{self, Kind},
+    plan::{self, Review},
+    presets::{self, Form, PRESETS, Preset},
+    threads::blocking,
+};
+
+const MAX_FOLDERS: usize = 500;
+
+#[derive(Serialize)]
+pub(super) struct File {
+    kind: Kind,
+    name: String,
+    /// A shipped prompt that the library has no file for.
+    built_in: bool,
+    #[serde(flatten)]
+    review: Review,
+    #[serde(flatten)]
+    content: Option<Content>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Content {
+    text: String,
+    revision: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Offer {
+    #[serde(flatten)]
+    preset: Preset,
+    key_found: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Folder {
+    path: Option<PathBuf>,
+}
+
+fn unusable(problem: impl ToString) -> Review {
+    Review { problem: Some(problem.to_string()), warnings: Vec::new() }
+}
+
+fn describe(hub: &Hub, kind: Kind, name: String) -> Result<File> {
+    let source = hub.library.get(kind, &name)?;
+    let content =
+        Content { revision: Some(library::revision(Some(&source))), text: source.text.clone() };
+    let built_in = !hub.library.location(&kind.path(&name)?).exists();
+    let review = plan::review(hub, kind, source).unwrap_or_else(unusable);
+    Ok(File { kind, name, built_in, review, content: Some(content) })
+}
+
+pub(super) async fn list(State(hub): Shared) -> Result<Json<Value>> {
+    blocking(move || {
+        let names = Kind::ALL
+            .into_iter()
+            .flat_map(|kind| hub.library.names(kind).into_iter().map(move |n| (kind, n)));
+        let files = names.map(|(kind, name)| match describe(&hub, kind, name.clone()) {
+            Ok(file) => File { content: None, ..file },
+            Err(error) => {
+                File { kind, name, built_in: false, review: unusable(error), content: None }
+            }
+        });
+        Ok(Json(json!({"configs": files.collect::<Vec<_>>()})))
+    })
+    .await
+}
+
+pub(super) async fn show(
+    State(hub): Shared,
+    Path((kind, name)): Path<(Kind, String)>,
+) -> Result<Json<File>> {
+    blocking(move || describe(&hub, kind, name)).await.map(Json)
+}
+
+pub(super) async fn save(
+    State(hub): Shared,
+    Path((kind, name)): Path<(Kind, String)>,
+    Body(Content { text, revision }): Body<Content>,
+) -> Result<Json<File>> {
+    blocking(move || {
+        let path = kind.path(&name)?;
+        plan::review(&hub, kind, Source { name: path.clone(), text: text.clone() })?;
+        hub.library.save(kind, &path, &text, revision.as_deref())?;
+        describe(&hub, kind, name).map(Json)
+    })
+    .await
+}
+
+pub(super) async fn delete(
+    State(hub): Shared,
+    Path((kind, name)): Path<(Kind, String)>,
+) -> Result<Json<Value>> {
+    blocking(move || hub.library.delete(&kind.path(&name)?)).await.map(|()| Json(json!({})))
+}
+
+pub(super) async fn providers(State(hub): Shared) -> Json<Value> {
+    let offer = |preset: Preset| Offer {
+        preset,
+        key_found: preset.key_variable.and_then(|name| hub.keys.get(name)).is_some(),
+    };
+    Json(json!({"providers": PRESETS.map(offer)}))
+}
+
+pub(super) async fn add_provider(
+    State(hub): Shared,
+    Body(form): Body<Form>,
+) -> Result<Json<Value>> {
+    blocking(move || presets::add(&hub, &form)).await.map(|name| Json(json!({"worker": name})))
+}
+
+/// The folders in one folder of the Hub's machine: by default the one that it was started in.
+pub(super) async fn folders(Query(Folder { path }): Query<Folder>) -> Result<Json<Value>> {
+    blocking(move || {
+        let path = files::resolve(
+            &env::current_dir().unwrap_or_else(|_| "/".into()),
+            &path.unwrap_or_default(),
+        );
+        let entries = fs::read_dir(&path)
+            .map_err(|e| HubError::NotFound(format!("Cannot list {}: {e}.", path.display())))?;
+        let names = entries
+            .flatten()
+            .filter(|entry| entry.path().is_dir())
+            .filter_map(|e| e.file_name().into_string().ok());
+        let mut names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
+        names.sort_unstable();
+        names.truncate(MAX_FOLDERS);
+        Ok(Json(json!({"path": path.to_string_lossy(), "folders": names})))
+    })
+    .await
+}

@@ -1,0 +1,56 @@
+//! The HTTP API. The console is a client of the same routes.
+
+mod access;
+mod console;
+mod events;
+mod json;
+mod library;
+mod sessions;
+
+use std::sync::Arc;
+
+pub(crate) use access::Access;
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State},
+    middleware::from_fn_with_state,
+    routing::{get, post},
+};
+use serde_json::json;
+
+use crate::{Hub, error::HubError};
+
+type Shared = State<Arc<Hub>>;
+
+/// Fits the longest message even if JSON escapes every byte of it.
+const MAX_BODY_BYTES: usize = 8 << 20;
+
+pub(crate) fn router(hub: Arc<Hub>) -> Router {
+    let api = Router::new()
+        .route("/sessions", get(sessions::list).post(sessions::create))
+        .route("/sessions/{id}", get(sessions::show).delete(sessions::remove))
+        .route("/sessions/{id}/messages", post(sessions::message))
+        .route("/sessions/{id}/events", get(events::read))
+        .route("/sessions/{id}/apply", post(sessions::apply))
+        .route("/sessions/{id}/{verb}", post(sessions::control))
+        .route("/approvals", get(sessions::approvals))
+        .route("/approvals/{id}", post(sessions::decide))
+        .route("/configs", get(library::list))
+        .route(
+            "/configs/{kind}/{*name}",
+            get(library::show).put(library::save).delete(library::delete),
+        )
+        .route("/providers", get(library::providers).post(library::add_provider))
+        .route("/folders", get(library::folders))
+        .route("/sign-in", post(access::sign_in_by_token))
+        .fallback(async || HubError::NotFound("There is no such route.".into()))
+        .layer(from_fn_with_state(hub.clone(), access::authenticate));
+    Router::new()
+        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/sign-in", get(access::sign_in_by_link))
+        .nest("/api", api)
+        .fallback(get(console::file))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(hub.clone(), access::guard))
+        .with_state(hub)
+}

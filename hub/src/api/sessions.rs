@@ -1,0 +1,236 @@
+//! Routes for sessions and their approvals.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response, sse::Event},
+};
+use futures_util::stream;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use simplex_schemas::{
+    config::Problem,
+    event::{Action, Decision, Input, MAX_MESSAGE_BYTES},
+    id::{ApprovalId, InputId, SessionId},
+    settings::ApprovalMode,
+};
+
+use super::{
+    Shared, events,
+    json::{Body, Path},
+};
+use crate::{
+    Hub,
+    error::{HubError, Result},
+    plan::Copies,
+    registry::{NewSession, PendingApproval, Phase, SessionKey, SessionView},
+    supervisor,
+    target::Target,
+    threads::blocking,
+};
+
+/// Changes to the list are gathered for this long.
+const LIST_PACE: Duration = Duration::from_millis(50);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Creation {
+    launch: String,
+    worker: String,
+    workspace: Option<PathBuf>,
+    approval: Option<ApprovalMode>,
+    prompt: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Message {
+    text: String,
+    id: Option<InputId>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Answer {
+    decision: Decision,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Application {
+    worker: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Verb {
+    Cancel,
+    Continue,
+    Compact,
+    Stop,
+    Start,
+}
+
+#[derive(Serialize)]
+pub(super) struct Approvals {
+    approvals: Vec<PendingApproval>,
+}
+
+fn message_action(text: String) -> Result<Action> {
+    let refusal =
+        if text.len() > MAX_MESSAGE_BYTES { HubError::TooLarge } else { HubError::Invalid };
+    Action::message(text).map_err(|why| refusal(why.into()))
+}
+
+/// Changes the registry and tells the session's supervisor. A client that hangs up cannot come
+/// between the two.
+async fn act(
+    hub: &Arc<Hub>,
+    change: impl Future<Output = Result<SessionKey>> + Send + 'static,
+) -> Result<SessionKey> {
+    let hub = hub.clone();
+    let both = async move {
+        let key = change.await?;
+        supervisor::wake(&hub, key).await.map(|()| key)
+    };
+    tokio::spawn(both).await.map_err(std::io::Error::other)?
+}
+
+async fn send(hub: Arc<Hub>, key: SessionKey, input: Input) -> Result<SessionKey> {
+    act(&hub.clone(), async move { hub.registry.send(key, input).await.map(|()| key) }).await
+}
+
+/// Returns once the session has left that phase, unless it is `Starting`.
+async fn request(hub: &Arc<Hub>, key: SessionKey, phase: Phase) -> Result<()> {
+    let (owner, mut changes) = (hub.clone(), hub.registry.changes());
+    act(hub, async move { owner.registry.request(key, phase).await.map(|()| key) }).await?;
+    while phase != Phase::Starting && hub.registry.phase(key).await? == phase {
+        let _ = changes.changed().await;
+    }
+    Ok(())
+}
+
+pub(super) async fn create(
+    State(hub): Shared,
+    Body(asked): Body<Creation>,
+) -> Result<impl IntoResponse> {
+    let Creation { launch, worker, workspace, approval, prompt } = asked;
+    let prompt = prompt.map(message_action).transpose()?.map(Input::from);
+    let (id, checker) = (SessionId::random(), hub.clone());
+    let (session, warnings) = blocking(move || {
+        let copies = Copies::take(&checker, &launch, &worker)?;
+        let plan = copies.plan(&checker)?;
+        Target::new(&checker, &copies.launch, &id)?;
+        let workspace = plan.workspace(&checker, workspace.as_deref())?;
+        let (model, approval) = (plan.settings.provider.model, approval.unwrap_or_default());
+        Ok((
+            NewSession { id, launch, worker, model, copies, workspace, approval, prompt },
+            plan.warnings,
+        ))
+    })
+    .await?;
+    let warnings: Vec<_> = warnings.iter().map(Problem::to_string).collect();
+    let created = json!({"id": session.id, "warnings": warnings});
+    act(&hub.clone(), async move { hub.registry.create(session).await }).await?;
+    Ok((StatusCode::CREATED, Json(created)))
+}
+
+/// Takes new copies of the worker file and its prompts. The launch file stays, since it says where
+/// the session's folder is.
+pub(super) async fn apply(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(asked): Body<Application>,
+) -> Result<Json<SessionView>> {
+    let key = hub.registry.find(id).await?;
+    let worker = asked.worker.unwrap_or(hub.registry.view(key).await?.worker);
+    let (launch, checker, name) =
+        (hub.registry.stored(key).await?.copies.launch, hub.clone(), worker.clone());
+    let (model, copies) = blocking(move || {
+        let copies = Copies::with_launch(&checker, launch, &name)?;
+        Ok((copies.plan(&checker)?.settings.provider.model, copies))
+    })
+    .await?;
+    hub.registry.replace_copies(key, worker, model, copies).await?;
+    hub.registry.view(key).await.map(Json)
+}
+
+pub(super) async fn list(State(hub): Shared, headers: HeaderMap) -> Result<Response> {
+    let listing = async |hub: &Hub| hub.registry.views().await.map(|all| json!({"sessions": all}));
+    if !events::wants_stream(&headers) {
+        return Ok(Json(listing(&hub).await?).into_response());
+    }
+    let start = (hub.registry.changes(), hub, true);
+    Ok(events::respond(stream::unfold(start, move |(mut changes, hub, is_first)| async move {
+        if !is_first {
+            tokio::time::sleep(LIST_PACE).await;
+            changes.changed().await.ok()?;
+        }
+        Some((Event::default().json_data(listing(&hub).await.ok()?), (changes, hub, false)))
+    })))
+}
+
+pub(super) async fn show(State(hub): Shared, Path(id): Path<String>) -> Result<Json<SessionView>> {
+    hub.registry.view(hub.registry.find(id).await?).await.map(Json)
+}
+
+pub(super) async fn remove(State(hub): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
+    let key = hub.registry.find(id).await?;
+    match request(&hub, key, Phase::Removing).await {
+        Err(HubError::NotFound(_)) => Ok(Json(json!({}))),
+        Err(error) => Err(error),
+        Ok(()) => {
+            let why = hub.registry.view(key).await?.error.map(|failure| failure.message);
+            Err(HubError::Conflict(format!(
+                "The session was not removed. {}",
+                why.unwrap_or_default()
+            )))
+        }
+    }
+}
+
+pub(super) async fn message(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(message): Body<Message>,
+) -> Result<Json<Value>> {
+    let key = hub.registry.find(id).await?;
+    let input = Input {
+        id: message.id.unwrap_or_else(InputId::random),
+        action: message_action(message.text)?,
+    };
+    let accepted = json!({"id": input.id});
+    send(hub, key, input).await.map(|_| Json(accepted))
+}
+
+pub(super) async fn control(
+    State(hub): Shared,
+    Path((id, verb)): Path<(String, Verb)>,
+) -> Result<Json<SessionView>> {
+    let key = hub.registry.find(id).await?;
+    let send = async |action: Action| send(hub.clone(), key, action.into()).await.map(drop);
+    match verb {
+        Verb::Cancel => send(Action::Cancel).await?,
+        Verb::Continue => send(Action::Continue).await?,
+        Verb::Compact => send(Action::Compact).await?,
+        Verb::Stop => request(&hub, key, Phase::Stopping).await?,
+        Verb::Start => request(&hub, key, Phase::Starting).await?,
+    }
+    hub.registry.view(key).await.map(Json)
+}
+
+pub(super) async fn approvals(State(hub): Shared) -> Result<Json<Approvals>> {
+    Ok(Json(Approvals { approvals: hub.registry.approvals().await? }))
+}
+
+pub(super) async fn decide(
+    State(hub): Shared,
+    Path(id): Path<ApprovalId>,
+    Body(answer): Body<Answer>,
+) -> Result<Json<Value>> {
+    act(&hub.clone(), async move { hub.registry.decide(id, answer.decision).await }).await?;
+    Ok(Json(json!({})))
+}

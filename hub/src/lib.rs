@@ -1,0 +1,139 @@
+//! The Hub: the library, the sessions and their workers, the API and the console.
+
+mod api;
+mod error;
+mod keys;
+mod library;
+mod link;
+mod plan;
+mod presets;
+mod registry;
+mod supervisor;
+mod target;
+mod threads;
+
+use std::{
+    env, fs, io,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use axum::serve::ListenerExt;
+use simplex_schemas::id;
+use simplex_system::{
+    files::{self, Lock},
+    shipped::Shipped,
+};
+use tokio::net::TcpListener;
+
+use crate::{
+    api::Access, keys::Keys, library::Library, registry::Registry, supervisor::Supervisors,
+};
+
+pub struct Options {
+    /// Absolute.
+    pub data_dir: PathBuf,
+    pub listen: String,
+    pub shipped: Shipped,
+}
+
+/// Why a Hub cannot start, with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+struct Hub {
+    data_dir: PathBuf,
+    /// Taken at start: after an upgrade in place, the system no longer tells it.
+    executable: PathBuf,
+    library: Library,
+    keys: Keys,
+    registry: Registry,
+    supervisors: Supervisors,
+    access: Access,
+}
+
+/// A Hub that has its port and its data, and is about to serve.
+pub struct Server {
+    hub: Arc<Hub>,
+    listener: TcpListener,
+    pub sign_in_link: String,
+    _lock: Lock,
+}
+
+impl Server {
+    pub async fn open(Options { data_dir, listen, shipped }: Options) -> Result<Self, StartError> {
+        let (listener, address) = bind(&listen).await?;
+        let unusable = |path: &Path, error: &dyn std::error::Error| {
+            StartError(format!("Cannot use {}: {error}.", path.display()))
+        };
+        let in_data = |error: io::Error| unusable(&data_dir, &error);
+        files::create_private_folder(&data_dir).map_err(in_data)?;
+        let lock = Lock::take(&data_dir.join("lock")).map_err(in_data)?.map_err(|holder| {
+            StartError(format!(
+                "Another Hub, process {holder}, is using {}. Stop it, or pass another `--data-dir`.",
+                data_dir.display()
+            ))
+        })?;
+        let database = data_dir.join("hub.sqlite3");
+        let registry = Registry::open(&database).map_err(|error| unusable(&database, &*error))?;
+        let access = Access::new(&token(&data_dir).map_err(in_data)?, &data_dir, &listen);
+        let sign_in_link = format!("http://{address}/sign-in?code={}", access.new_code());
+        let hub = Hub {
+            executable: env::current_exe().map_err(in_data)?,
+            library: Library::seed(&data_dir.join("configs"), shipped).map_err(in_data)?,
+            keys: Keys::open(data_dir.join("keys.json"))
+                .map_err(|problem| StartError(problem.to_string()))?,
+            registry,
+            supervisors: Supervisors::default(),
+            access,
+            data_dir,
+        };
+        Ok(Self { hub: hub.into(), listener, sign_in_link, _lock: lock })
+    }
+
+    /// Takes up the workers that an earlier Hub left, and serves until dropped. Workers run on.
+    pub async fn serve(self) -> io::Result<()> {
+        for session in self.hub.registry.unsettled().await.map_err(io::Error::other)? {
+            supervisor::wake(&self.hub, session).await.map_err(io::Error::other)?;
+        }
+        // Small writes, such as deltas, must not wait for each other.
+        let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, api::router(self.hub)).await
+    }
+}
+
+/// Also returns the address that a browser on this machine should use.
+async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr), StartError> {
+    let bound = async {
+        let listener = TcpListener::bind(listen).await?;
+        listener.local_addr().map(|address| (listener, address))
+    };
+    let (listener, mut address) = bound.await.map_err(|error| {
+        StartError(match error.kind() {
+            io::ErrorKind::AddrInUse => format!(
+                "The port of {listen} is already in use, perhaps by another Hub. Stop that \
+                 program, or choose another port with `--listen HOST:PORT`."
+            ),
+            _ => format!("Cannot listen on {listen}: {error}. Give `--listen` as HOST:PORT."),
+        })
+    })?;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    Ok((listener, address))
+}
+
+fn token(data_dir: &Path) -> io::Result<String> {
+    let path = data_dir.join("token");
+    let usable = |token: String| Some(token.trim().to_owned()).filter(|token| !token.is_empty());
+    let given = env::var("SIMPLEX_TOKEN").ok().and_then(usable);
+    given.or_else(|| fs::read_to_string(&path).ok().and_then(usable)).map_or_else(
+        || {
+            let token = id::random();
+            files::write_private(&path, token.as_bytes()).map(|()| token)
+        },
+        Ok,
+    )
+}

@@ -1,0 +1,68 @@
+//! The Hub's copy of each log, and what the registry derives from the events as they arrive.
+
+use rusqlite::{Connection, params};
+use simplex_schemas::{
+    event::Event,
+    id::Seq,
+    record::{Entry, Head, Record},
+};
+use simplex_store::records::Records;
+
+use super::{Commit, Registry, SessionKey, now, to_json};
+use crate::error::Result;
+
+impl Registry {
+    pub async fn head(&self, SessionKey(log): SessionKey) -> Result<Head> {
+        self.read(move |db| Ok(Records { db, log }.head()?)).await
+    }
+
+    pub async fn events(&self, SessionKey(log): SessionKey, after: Seq) -> Result<Vec<Entry>> {
+        let page = self.read(move |db| Ok(Records { db, log }.page(after)?)).await?;
+        Ok(page.iter().map(Record::entry).collect::<Result<_, _>>()?)
+    }
+
+    /// Stores records that have been verified, and gives their entries back.
+    pub async fn copy(
+        &self,
+        SessionKey(log): SessionKey,
+        batch: Vec<(Record, Entry)>,
+    ) -> Result<Vec<Entry>> {
+        let store = move |db: &Connection| {
+            let mut changed = 0;
+            for (record, entry) in &batch {
+                Records { db, log }.insert(record)?;
+                changed += derive(db, log, &entry.event)?;
+            }
+            Ok((changed, batch.into_iter().map(|(_, entry)| entry).collect()))
+        };
+        let (changed, entries) = self.write(Commit::Recoverable, store).await?;
+        if changed > 0 {
+            self.changes.send_replace(());
+        }
+        Ok(entries)
+    }
+}
+
+/// Touches only this session's rows, whatever the event says. Returns how many.
+fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
+    match event {
+        Event::Input(input) => db.execute(
+            "UPDATE outbox SET input = NULL WHERE log = ? AND id = ?",
+            params![log, input.id.as_str()],
+        ),
+        Event::RunStarted { .. } => db.execute(
+            "UPDATE sessions SET running = 1, queued = max(queued - 1, 0) WHERE log = ?",
+            [log],
+        ),
+        Event::RunFinished(finished) => db.execute(
+            "UPDATE sessions SET running = 0, run_error = ?, updated = ? WHERE log = ?",
+            params![finished.error.as_ref().map(to_json), now(), log],
+        ),
+        Event::ApprovalRequested(approval) => db.execute(
+            "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)",
+            params![log, approval.id.as_str(), to_json(approval)],
+        ),
+        Event::ApprovalResolved { .. } => db.execute("DELETE FROM approvals WHERE log = ?", [log]),
+        _ => Ok(0),
+    }
+}

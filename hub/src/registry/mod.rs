@@ -1,0 +1,138 @@
+//! `hub.sqlite3`: the sessions, their outbox, their pending approvals, a copy of each one's log,
+//! and the browsers that are signed in.
+
+mod browsers;
+mod copy;
+mod outbox;
+mod sessions;
+
+use std::{
+    error::Error,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+pub(crate) use outbox::PendingApproval;
+use rusqlite::{Connection, Row, types::Type};
+use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use sessions::{NewSession, Phase, SessionKey, SessionView, Stored};
+use simplex_store::{Format, records, set_durable};
+use simplex_system::files;
+use tokio::sync::watch;
+
+use crate::{
+    error::Result,
+    threads::{blocking, lock},
+};
+
+const FORMAT: Format = Format {
+    application_id: i32::from_be_bytes(*b"SxHb"),
+    migrations: &[&[
+        records::TABLES,
+        "CREATE TABLE sessions (
+            log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
+            created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
+            launch TEXT NOT NULL, worker TEXT NOT NULL, model TEXT NOT NULL,
+            workspace TEXT, approval TEXT NOT NULL, phase TEXT NOT NULL,
+            queued INTEGER NOT NULL DEFAULT 0, running INTEGER NOT NULL DEFAULT 0,
+            worker_error TEXT, run_error TEXT);
+        CREATE TABLE setups (
+            log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+            key TEXT NOT NULL, copies TEXT NOT NULL);
+        CREATE TABLE outbox (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            log INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            id TEXT NOT NULL, input TEXT, UNIQUE (log, id));
+        CREATE INDEX undelivered ON outbox (log, number) WHERE input IS NOT NULL;
+        CREATE TABLE approvals (
+            log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+            id TEXT NOT NULL UNIQUE, approval TEXT NOT NULL);
+        CREATE TABLE browsers (hash TEXT PRIMARY KEY, expires INTEGER NOT NULL) WITHOUT ROWID;",
+    ]],
+};
+
+/// Whether a commit has to be on disk before it returns.
+#[derive(PartialEq)]
+enum Commit {
+    /// For what the Hub acknowledges.
+    Durable,
+    /// For what a worker would tell it again after a power cut.
+    Recoverable,
+}
+
+pub(crate) struct Registry {
+    db: Arc<Mutex<Connection>>,
+    changes: watch::Sender<()>,
+}
+
+impl Registry {
+    pub fn open(path: &Path) -> Result<Self, Box<dyn Error>> {
+        // It can hold keys that users wrote into their files. SQLite's side files take its mode.
+        files::open_private(path)?;
+        Ok(Self { db: Arc::new(FORMAT.open(Some(path))?.into()), changes: watch::Sender::new(()) })
+    }
+
+    /// Signals whenever the list of sessions may look different.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let db = self.db.clone();
+        blocking(move || work(&lock(&db))).await
+    }
+
+    /// One transaction. It completes even if the caller stops waiting.
+    async fn write<T: Send + 'static>(
+        &self,
+        commit: Commit,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read(move |db| {
+            set_durable(db, commit == Commit::Durable)?;
+            let change = db.unchecked_transaction()?;
+            let result = work(&change)?;
+            change.commit()?;
+            Ok(result)
+        })
+        .await
+    }
+
+    /// A `write` that watchers of the list hear of.
+    async fn change<T: Send + 'static>(
+        &self,
+        commit: Commit,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.write(commit, work).await.inspect(|_| self.changes.send_replace(()))
+    }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string()
+}
+
+/// A column that holds JSON, or NULL for `None`.
+fn json_column<T: DeserializeOwned>(row: &Row<'_>, name: &str) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(name)?.as_str_or_null()?.unwrap_or("null")).map_err(malformed)
+}
+
+/// A column that holds an id, or the name of an enum's variant.
+fn text_column<T: DeserializeOwned>(row: &Row<'_>, name: &str) -> rusqlite::Result<T> {
+    serde_json::from_value(row.get::<_, String>(name)?.into()).map_err(malformed)
+}
+
+fn variant_name(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+fn malformed(error: impl Error + Send + Sync + 'static) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into())
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

@@ -1,0 +1,108 @@
+//! Input on its way to a worker. It is stored before it is acknowledged, and offered to the worker
+//! until its event comes back. Its id stays for good, so the same id is never taken twice.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+use simplex_schemas::{
+    event::{Action, Approval, Decision, Input},
+    id::{ApprovalId, SessionId},
+    text,
+};
+
+use super::{
+    Commit, Phase, Registry, SessionKey, json_column, now, sessions, text_column, to_json,
+};
+use crate::error::{HubError, Result};
+
+const MAX_WAITING: i64 = 100;
+const TITLE_BYTES: usize = 120;
+
+#[derive(Serialize)]
+pub(crate) struct PendingApproval {
+    session: SessionId,
+    #[serde(flatten)]
+    approval: Approval,
+}
+
+pub(crate) struct Mail {
+    pub phase: Phase,
+    /// The next undelivered input, and its number.
+    pub next: Option<(i64, Input)>,
+}
+
+pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()> {
+    let insert = "INSERT OR IGNORE INTO outbox (log, id, input) VALUES (?, ?, ?)";
+    if db.execute(insert, params![key.0, input.id.as_str(), to_json(input)])? == 0
+        || !input.action.is_request()
+    {
+        return Ok(());
+    }
+    let title = match &input.action {
+        Action::Message { text } => Some(text::one_line(text, TITLE_BYTES)),
+        _ => None,
+    };
+    let count = "UPDATE sessions SET queued = queued + 1, updated = ?, title = coalesce(title, ?)
+                 WHERE log = ? RETURNING queued";
+    if db.query_row(count, params![now(), title, key.0], |row| row.get::<_, i64>(0))? > MAX_WAITING
+    {
+        return Err(HubError::Busy(
+            "100 requests are waiting in this session, which is the limit.",
+        ));
+    }
+    sessions::want_worker(db, key)
+}
+
+impl Registry {
+    pub async fn send(&self, key: SessionKey, input: Input) -> Result<()> {
+        self.change(Commit::Durable, move |db| {
+            // With no worker there is nothing to cancel, and it must not hit a later run.
+            let has_worker = matches!(sessions::phase(db, key)?, Phase::Starting | Phase::Awake);
+            if has_worker || input.action.is_request() { add(db, key, &input) } else { Ok(()) }
+        })
+        .await
+    }
+
+    /// The first answer wins.
+    pub async fn decide(&self, approval: ApprovalId, decision: Decision) -> Result<SessionKey> {
+        self.change(Commit::Durable, move |db| {
+            let take = "DELETE FROM approvals WHERE id = ? RETURNING log";
+            let key = db
+                .query_row(take, [approval.as_str()], |row| row.get(0).map(SessionKey))
+                .optional()?;
+            let key = key.ok_or_else(|| {
+                HubError::NotFound(
+                    "That approval is not pending. It may have been answered already.".into(),
+                )
+            })?;
+            add(db, key, &Action::Decision { approval, decision }.into()).map(|()| key)
+        })
+        .await
+    }
+
+    pub async fn approvals(&self) -> Result<Vec<PendingApproval>> {
+        self.read(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT sessions.id, approvals.approval FROM approvals JOIN sessions USING (log) ORDER BY log",
+            )?;
+            let pending = query.query_map([], |row| {
+                Ok(PendingApproval { session: text_column(row, "id")?, approval: json_column(row, "approval")? })
+            })?;
+            Ok(pending.collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
+    /// What there is for the worker, beyond the input numbered `after`.
+    pub async fn mail(&self, key: SessionKey, after: i64) -> Result<Mail> {
+        self.read(move |db| {
+            let mut query = db.prepare_cached(
+                "SELECT number, input FROM outbox WHERE log = ? AND number > ? AND input IS NOT NULL
+                 ORDER BY number LIMIT 1",
+            )?;
+            let next = query
+                .query_row([key.0, after], |row| Ok((row.get(0)?, json_column(row, "input")?)));
+            Ok(Mail { phase: sessions::phase(db, key)?, next: next.optional()? })
+        })
+        .await
+    }
+}

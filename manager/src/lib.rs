@@ -1,0 +1,10 @@
+//! Allocations on this machine: a folder for each session, and the worker process that uses it.
+//!
+//! Every verb is safe to repeat, and verbs on one allocation take turns.
+
+mod allocation;
+mod error;
+mod worker;
+
+pub use allocation::{Allocation, Description, Removal, list};
+pub use error::{Code, ManageError};

@@ -1,0 +1,110 @@
+//! An allocation's worker process: starting it, reaching it and stopping it.
+//!
+//! The worker and its keeper inherit a lock on their log file, so the lock says whether either is
+//! alive, whatever has become of their process ids.
+
+use std::{
+    env,
+    fs::{self, File, TryLockError},
+    io,
+    os::fd::OwnedFd,
+    path::PathBuf,
+    time::Duration,
+};
+
+use simplex_system::{
+    files,
+    process::{self, Lifetime},
+    socket,
+};
+use tokio::{net::UnixStream, process::Command, sync::oneshot, time::timeout};
+
+use crate::{
+    Allocation, Description,
+    error::{Code, ManageError, io_at},
+};
+
+/// For a worker that is already exiting, or has been killed.
+const EXIT_PATIENCE: Duration = Duration::from_secs(15);
+
+impl Allocation {
+    /// Starts the worker unless it runs. It has no configuration until something attaches.
+    pub async fn start(&self) -> Result<Description, ManageError> {
+        let _turn = self.open()?;
+        if self.is_running()? && self.connect().await.is_ok() {
+            return self.describe();
+        }
+        self.wait_for_exit(EXIT_PATIENCE).await?;
+        self.spawn().map_err(io_at(&self.folder))?;
+        self.describe()
+    }
+
+    /// The stream of frames to the worker.
+    pub async fn connect(&self) -> Result<UnixStream, ManageError> {
+        socket::connect(&self.folder).await.map_err(|error| {
+            let folder = self.folder.display();
+            Code::NotRunning
+                .because(format!("No worker is running in {folder} ({error}). Start it first."))
+        })
+    }
+
+    /// Sends SIGTERM, and SIGKILL after `grace`.
+    pub async fn stop(&self, grace: Duration) -> Result<Description, ManageError> {
+        let _turn = self.open()?;
+        if let Some(keeper) = self.describe()?.pid {
+            process::signal_group(keeper, false);
+            if self.wait_for_exit(grace).await.is_err() {
+                process::signal_group(keeper, true);
+            }
+        }
+        self.wait_for_exit(EXIT_PATIENCE).await?;
+        self.describe()
+    }
+
+    fn spawn(&self) -> io::Result<()> {
+        let log = self.log()?;
+        log.lock()?;
+        // Listening before the worker exists means that nobody has to wait for it to be ready.
+        let listener = OwnedFd::from(socket::listen(&self.folder)?);
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["run", "--managed"]).current_dir(&self.folder);
+        command.stdin(listener).stdout(log.try_clone()?).stderr(log);
+        let keeper = process::spawn(command, Lifetime::Detached)?;
+        fs::write(self.folder.join("worker.pid"), keeper.id().unwrap_or_default().to_string())
+    }
+
+    pub(crate) fn log_path(&self) -> PathBuf {
+        self.folder.join("worker.log")
+    }
+
+    fn log(&self) -> io::Result<File> {
+        files::open_private(&self.log_path())
+    }
+
+    pub(crate) fn keeper(&self) -> Option<u32> {
+        fs::read_to_string(self.folder.join("worker.pid")).ok()?.parse().ok()
+    }
+
+    pub(crate) fn is_running(&self) -> Result<bool, ManageError> {
+        match self.log().map_err(TryLockError::Error).and_then(|log| log.try_lock_shared()) {
+            Ok(()) => Ok(false),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(error)) => Err(io_at(&self.folder)(error)),
+        }
+    }
+
+    async fn wait_for_exit(&self, limit: Duration) -> Result<(), ManageError> {
+        if !self.is_running()? {
+            return Ok(());
+        }
+        let log = self.log().map_err(io_at(&self.folder))?;
+        let (exited, exit) = oneshot::channel();
+        // A shared lock, so that one left over from a wait that timed out hides no exit.
+        std::thread::spawn(move || exited.send(log.lock_shared().and_then(|()| log.unlock())));
+        match timeout(limit, exit).await {
+            Ok(Ok(Ok(()))) => Ok(()),
+            _ => Err(Code::Running
+                .because(format!("The worker in {} does not exit.", self.folder.display()))),
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Worker files: checking one, and turning it into the settings that a worker runs on.
+
+use std::path::{Component, Path};
+
+use super::{
+    document::{Document, Source, placeholder_in},
+    problem::{Problem, suggestion},
+    prompt::PromptFile,
+    provider::{Credentials, Fault, Plugin, ProviderKeys},
+    syntax::Syntax,
+    worker_keys::{Keys, Threshold},
+};
+use crate::settings::{Prompts, Restore, Settings, Storage};
+
+/// Stands in for an unknown window. A request that overflows the real one compacts too.
+const ASSUMED_WINDOW: u64 = 128_000;
+
+/// Who drives the worker.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Control {
+    Hub,
+    /// Started by hand, with someone at a terminal.
+    Terminal,
+    /// Started by hand, with nobody to ask.
+    Script,
+}
+
+/// What a worker file refers to.
+pub struct Lookup<'a> {
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    pub prompt: &'a dyn Fn(&str) -> Result<Option<Source>, Problem>,
+}
+
+pub struct WorkerFile {
+    document: Document,
+    keys: Keys,
+    driver: String,
+    pub warnings: Vec<Problem>,
+}
+
+impl WorkerFile {
+    /// Checks all that does not depend on where the worker will run.
+    pub fn parse(source: Source) -> Result<Self, Problem> {
+        let document = Document::parse(source, Syntax::Yaml)?;
+        let (keys, warnings): (Keys, _) = document.keys(&["security"])?;
+        let driver =
+            driver_name(&keys).map_err(|(key, message)| document.problem(&[key], message))?;
+        let mut file = Self { document, keys, driver, warnings };
+        file.check()?;
+        if let (Threshold::Percent(_), None) = (file.threshold(), file.provider().context_window())
+        {
+            let message = format!(
+                "is not known for this model, so compaction assumes {ASSUMED_WINDOW} tokens. Set it."
+            );
+            file.warnings.push(file.provider_problem(Fault(vec!["context_window"], message)));
+        }
+        Ok(file)
+    }
+
+    /// Adds the prompt files' warnings to this file's own.
+    pub fn resolve(&mut self, control: Control, lookup: &Lookup<'_>) -> Result<Settings, Problem> {
+        self.document.check_texts(|key, text| match key {
+            ["providers", name, ..] if *name != self.driver => None,
+            _ => placeholder_in(text).or_else(|| misplaced_marker(control, key, text)),
+        })?;
+        if control == Control::Hub {
+            self.check_for_hub()?;
+        }
+        let mut credentials = Credentials { variable: lookup.variable, secrets: Vec::new() };
+        let provider = self.provider().resolve(&self.driver, &mut credentials);
+        let provider = provider.map_err(|fault| self.provider_problem(fault))?;
+        let prompts = self.prompts(lookup)?;
+        let Keys { worker, persistence, security, .. } = &self.keys;
+        let passed = worker.environment.pass_env.iter();
+        let passed = passed.filter_map(|name| Some((name.clone(), (lookup.variable)(name)?)));
+        let window = provider.context_window.unwrap_or(ASSUMED_WINDOW);
+        Ok(Settings {
+            provider,
+            prompts,
+            max_exchanges: worker.max_exchanges,
+            compact_threshold: match self.threshold() {
+                Threshold::Off => None,
+                Threshold::Tokens(tokens) => Some(tokens),
+                Threshold::Percent(percent) => Some(window.saturating_mul(percent) / 100),
+            },
+            max_auto_compactions: worker.max_auto_compactions,
+            idle_exit_ms: worker.idle_exit_ms,
+            hints: worker.environment.hints.clone(),
+            command_env: passed.collect(),
+            can_ask: match control {
+                Control::Hub => security.confirmation.is_some(),
+                Control::Terminal => true,
+                Control::Script => false,
+            },
+            approval_timeout_ms: security.confirmation.as_ref().and_then(|c| c.timeout_ms),
+            storage: Storage {
+                state: persistence.state.clone().into(),
+                memory: persistence.memory.clone().into(),
+                max_archives: persistence.memory_retention.max_archives,
+                restore: persistence.restore,
+            },
+            secrets: credentials.secrets,
+        })
+    }
+
+    /// As written, so possibly relative to the file.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.keys.worker.environment.workspace.as_deref()
+    }
+
+    /// As written, so possibly relative to the file.
+    pub fn directory(&self) -> Option<&Path> {
+        self.keys.persistence.directory.as_deref().map(Path::new)
+    }
+
+    pub fn persists(&self) -> bool {
+        self.keys.persistence.enabled
+    }
+
+    pub fn names_a_hub(&self) -> bool {
+        self.keys.client.endpoint.is_some()
+    }
+
+    pub fn prompt_paths(&self) -> [&str; 4] {
+        self.keys.worker.prompt_files().map(|(_, path)| path)
+    }
+
+    pub fn problem(&self, key: &[&str], message: impl ToString) -> Problem {
+        self.document.problem(key, message)
+    }
+
+    fn provider(&self) -> &ProviderKeys {
+        &self.keys.providers[&self.driver]
+    }
+
+    fn provider_problem(&self, Fault(key, message): Fault<'_>) -> Problem {
+        self.problem(&[&["providers", &self.driver], &key[..]].concat(), message)
+    }
+
+    fn threshold(&self) -> Threshold {
+        // The demo's tour includes a compaction.
+        let is_tour = self.provider().plugin == Plugin::Demo && self.persists();
+        let default = if is_tour { Threshold::Percent(75) } else { Threshold::Off };
+        self.keys.worker.auto_compact_threshold.unwrap_or(default)
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        self.provider().check().map_err(|fault| self.provider_problem(fault))?;
+        let Keys { worker, persistence, .. } = &self.keys;
+        if worker.max_exchanges == 0 {
+            return Err(self.problem(&["worker", "max_exchanges"], "is 0. Allow at least 1."));
+        }
+        let prompts = worker.prompt_files().map(|(key, path)| (["worker", key], path));
+        let folders = [("state", &persistence.state), ("memory", &persistence.memory)];
+        let folders = folders.map(|(key, path)| (["persistence", key], path.as_str()));
+        if let Some((key, _)) = prompts.iter().chain(&folders).find(|(_, path)| !stays_inside(path))
+        {
+            return Err(self.problem(key, "must be a relative path, not empty and without `..`."));
+        }
+        if !persistence.enabled && self.threshold() != Threshold::Off {
+            let message = "needs persistence. Set `persistence.enabled: true`, or remove this key.";
+            return Err(self.problem(&["worker", "auto_compact_threshold"], message));
+        }
+        Ok(())
+    }
+
+    fn check_for_hub(&self) -> Result<(), Problem> {
+        let kept = "a Hub's session is always kept and restored. Remove this key.";
+        if !self.persists() {
+            return Err(self.problem(&["persistence", "enabled"], kept));
+        }
+        if self.keys.persistence.restore != Restore::IfPresent {
+            return Err(self.problem(&["persistence", "restore"], kept));
+        }
+        Ok(())
+    }
+
+    fn prompts(&mut self, lookup: &Lookup<'_>) -> Result<Prompts, Problem> {
+        let [role, compact, auto_compact, resume] =
+            self.keys.worker.prompt_files().map(|(key, path)| {
+                let source = (lookup.prompt)(path)?.ok_or_else(|| {
+                    let places = "beside the `simplex` executable or in the Hub's library";
+                    let message = format!("there is no `{path}`. Put it {places}.");
+                    self.document.problem(&["worker", key], message)
+                })?;
+                let PromptFile { rendered, warnings } = PromptFile::parse(source)?;
+                self.warnings.extend(warnings);
+                Ok(rendered)
+            });
+        Ok(Prompts { role: role?, compact: compact?, auto_compact: auto_compact?, resume: resume? })
+    }
+}
+
+fn driver_name(keys: &Keys) -> Result<String, (&'static str, String)> {
+    let names = || keys.providers.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>();
+    match &keys.driver_model {
+        Some(name) if keys.providers.contains_key(name) => Ok(name.clone()),
+        _ if keys.providers.is_empty() => {
+            Err(("providers", "is missing. Add a provider with a `plugin` and a `model`.".into()))
+        }
+        Some(name) => {
+            let (names, hint) = (names().join(", "), suggestion(name, keys.providers.keys()));
+            Err((
+                "driver_model",
+                format!("no provider is named `{name}`. Use one of {names}.{hint}"),
+            ))
+        }
+        None => {
+            Err(("driver_model", format!("is missing. Set it to one of {}.", names().join(", "))))
+        }
+    }
+}
+
+fn stays_inside(path: &str) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    !path.trim().is_empty() && Path::new(path).components().all(is_plain)
+}
+
+/// The complaint about `text`, if it is a marker that nobody will fill, or is not the marker that
+/// a Hub needs at `key`.
+fn misplaced_marker(control: Control, key: &[&str], text: &str) -> Option<String> {
+    let filled = match key {
+        ["client", "endpoint"] => Some("{{hub.events_endpoint}}"),
+        ["security", "confirmation", "endpoint"] => Some("{{hub.confirm_endpoint}}"),
+        ["persistence", "directory"] => Some("{{session.directory}}"),
+        ["hub_remote_call", ..] if control == Control::Hub => return None,
+        _ => None,
+    };
+    let written = text.replace(' ', "");
+    let has_marker = written.contains("{{hub.") || written.contains("{{session.");
+    match (control, filled) {
+        (Control::Hub, Some(marker)) if written == marker => None,
+        (Control::Hub, Some(marker)) => Some(format!(
+            "the Hub sets this for each session. Write '{marker}', or remove the key."
+        )),
+        _ if !has_marker => None,
+        (Control::Hub, None) => Some("the Hub fills no marker here. Write the value out.".into()),
+        (Control::Terminal | Control::Script, _) => Some(format!(
+            "`{text}` is a marker that only a Hub fills. For a worker started by hand, write the \
+             value out or remove the key."
+        )),
+    }
+}

@@ -1,0 +1,149 @@
+//! The keys of a worker file, and their defaults.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::provider::ProviderKeys;
+use crate::settings::Restore;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Keys {
+    pub providers: BTreeMap<String, ProviderKeys>,
+    pub driver_model: Option<String>,
+    pub client: Client,
+    pub security: Security,
+    pub worker: Worker,
+    pub persistence: Persistence,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Client {
+    pub endpoint: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Security {
+    pub confirmation: Option<Confirmation>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Confirmation {
+    pub endpoint: Option<String>,
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Worker {
+    pub max_exchanges: u32,
+    pub auto_compact_threshold: Option<Threshold>,
+    pub max_auto_compactions: u32,
+    pub idle_exit_ms: u64,
+    pub system_prompt_file: String,
+    pub compact_prompt_file: String,
+    pub auto_compact_prompt_file: String,
+    pub auto_compact_continue_prompt_file: String,
+    pub environment: Environment,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        let operation = |name| format!("prompts/operations/{name}.yaml");
+        Self {
+            max_exchanges: 512,
+            auto_compact_threshold: None,
+            max_auto_compactions: 5,
+            idle_exit_ms: 600_000,
+            system_prompt_file: "prompts/coding_agent.yaml".into(),
+            compact_prompt_file: operation("compact"),
+            auto_compact_prompt_file: operation("auto_compact"),
+            auto_compact_continue_prompt_file: operation("auto_compact_continue"),
+            environment: Environment::default(),
+        }
+    }
+}
+
+impl Worker {
+    /// Each prompt file's key and path.
+    pub fn prompt_files(&self) -> [(&'static str, &str); 4] {
+        [
+            ("system_prompt_file", &self.system_prompt_file),
+            ("compact_prompt_file", &self.compact_prompt_file),
+            ("auto_compact_prompt_file", &self.auto_compact_prompt_file),
+            ("auto_compact_continue_prompt_file", &self.auto_compact_continue_prompt_file),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) enum Threshold {
+    Off,
+    Tokens(u64),
+    Percent(u64),
+}
+
+impl TryFrom<Value> for Threshold {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let percent = || value.as_str()?.strip_suffix('%')?.trim().parse().ok();
+        match (value.as_u64(), percent()) {
+            (Some(0), _) | (_, Some(0)) => Ok(Self::Off),
+            (Some(tokens), _) => Ok(Self::Tokens(tokens)),
+            (_, Some(percent @ 1..=100)) => Ok(Self::Percent(percent)),
+            _ => Err("must be a number of tokens, a share of the window such as `75%`, or 0."),
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Environment {
+    pub workspace: Option<PathBuf>,
+    pub hints: Vec<String>,
+    pub pass_env: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Persistence {
+    pub enabled: bool,
+    pub backend: Backend,
+    pub format: Backend,
+    pub directory: Option<String>,
+    pub state: String,
+    pub memory: String,
+    pub memory_retention: Retention,
+    pub restore: Restore,
+}
+
+impl Default for Persistence {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            backend: Backend::Sqlite,
+            format: Backend::Sqlite,
+            directory: None,
+            state: "state".into(),
+            memory: "memory".into(),
+            memory_retention: Retention::default(),
+            restore: Restore::default(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Backend {
+    Sqlite,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Retention {
+    pub max_archives: usize,
+}

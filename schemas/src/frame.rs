@@ -1,0 +1,68 @@
+//! What a Hub and a worker say to each other: one JSON frame a line, on any byte stream.
+//!
+//! The worker opens with `hello`, the Hub answers `welcome`, and the worker says `ready` or
+//! `failed`. From then on events flow up and input flows down. An input is acknowledged by the
+//! event that logs it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    event::{Delta, Failure, Input},
+    id::SessionId,
+    record::{Head, Record},
+    settings::Setup,
+};
+
+pub const PROTOCOL: u32 = 1;
+
+/// Fits the longest reply or message even if JSON escapes every byte of it.
+pub const MAX_FRAME_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame<T> {
+    /// The descendants to go through from the stream's own session; empty for that session.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<SessionId>,
+    pub body: T,
+}
+
+impl<T> From<T> for Frame<T> {
+    fn from(body: T) -> Self {
+        Self { path: Vec::new(), body }
+    }
+}
+
+/// From worker to Hub.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Up {
+    Hello {
+        protocol: u32,
+        needs_setup: bool,
+    },
+    Ready,
+    /// The worker cannot serve this Hub, or cannot go on.
+    Failed(Failure),
+    Event(Record),
+    Delta(Delta),
+    /// The worker has sent all its events and is exiting by choice.
+    Bye,
+}
+
+/// From Hub to worker.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Down {
+    Welcome(Welcome),
+    Input(Input),
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    /// A worker remembers the first key it is shown, and then takes no other controller.
+    pub key: String,
+    /// The end of the Hub's copy. The worker's log must contain it, and events resume after it.
+    pub head: Head,
+    pub setup: Option<Box<Setup>>,
+}

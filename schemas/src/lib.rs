@@ -1,0 +1,10 @@
+//! The types that Simplex stores and exchanges, and their parsing. No files, sockets or runtime.
+
+pub mod config;
+pub mod event;
+pub mod frame;
+pub mod id;
+pub mod mask;
+pub mod record;
+pub mod settings;
+pub mod text;

@@ -1,0 +1,56 @@
+//! The `simplex` executable: arguments in, an exit status out.
+
+mod exit;
+mod hub;
+mod manage;
+mod paths;
+mod run;
+mod screen;
+mod shipped;
+
+use clap::{Parser, Subcommand};
+
+use crate::exit::{Exit, Refusal};
+
+/// A self-hosted Hub for long-running AI agents.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the Hub and its web console, and print a sign-in link
+    Hub(hub::Arguments),
+    /// Run a worker in the foreground: one request, or a chat
+    Run(run::Arguments),
+    /// Manage the allocations on this machine; prints JSON
+    #[command(subcommand)]
+    Manage(manage::Verb),
+}
+
+fn main() {
+    let command = Arguments::parse().command;
+    let ended =
+        simplex_system::harden::protect().map_err(Refusal::from).and_then(|()| match command {
+            Command::Hub(arguments) => hub::main(arguments),
+            Command::Run(arguments) => run::main(arguments),
+            Command::Manage(verb) => manage::main(verb),
+        });
+    let exit = ended.unwrap_or_else(|Refusal { exit, message }| {
+        screen::say(&format!("simplex: {message}\n"));
+        exit
+    });
+    std::process::exit(exit as i32)
+}
+
+/// Runs `work` on this thread, and does not wait for what it leaves blocked, such as a read of the
+/// terminal.
+fn on_this_thread(work: impl Future<Output = Result<Exit, Refusal>>) -> Result<Exit, Refusal> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ended = tokio::task::LocalSet::new().block_on(&runtime, work);
+    runtime.shutdown_background();
+    ended
+}

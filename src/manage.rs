@@ -1,0 +1,100 @@
+//! `simplex manage`: flags in, JSON out.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde_json::{Value, json};
+use simplex_manager::{Allocation, Code, ManageError};
+use simplex_schemas::id::SessionId;
+use tokio::io;
+
+use crate::{
+    exit::{Exit, Refusal},
+    paths, screen,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Describe every allocation
+    List(Root),
+    /// Make a session's folder
+    Prepare(Which),
+    /// Start the worker, detached, unless it is running
+    Start(Which),
+    /// Connect standard input and output to the worker's stream of frames
+    Attach(Which),
+    /// Describe one allocation
+    Inspect(Which),
+    /// End the worker and its commands
+    Stop {
+        #[command(flatten)]
+        which: Which,
+        /// Time between SIGTERM and SIGKILL
+        #[arg(long, value_name = "MS", default_value_t = 5000)]
+        grace_ms: u64,
+    },
+    /// Delete a stopped session's folder, but for any files in its workspace
+    Remove(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Root {
+    /// The folder that holds the allocations [default: ~/.simplex/hub-workers]
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    #[command(flatten)]
+    root: Root,
+    /// The session's id
+    #[arg(long)]
+    id: SessionId,
+}
+
+impl Root {
+    fn path(&self) -> Result<PathBuf, ManageError> {
+        paths::given_or(self.root.as_deref(), "hub-workers")
+            .map_err(|refusal| Code::Io.because(refusal.message))
+    }
+}
+
+impl Which {
+    fn allocation(self) -> Result<Allocation, ManageError> {
+        Ok(Allocation::new(&self.root.path()?, self.id))
+    }
+}
+
+pub fn main(verb: Verb) -> Result<Exit, Refusal> {
+    crate::on_this_thread(async {
+        let (answer, exit) = match perform(verb).await {
+            Ok(answer) => (answer, Exit::Completed),
+            Err(error) => (Some(json!({"error": error})), Exit::Failed),
+        };
+        answer.map_or(Ok(()), |answer| screen::print(&answer.to_string()))?;
+        Ok(exit)
+    })
+}
+
+async fn perform(verb: Verb) -> Result<Option<Value>, ManageError> {
+    Ok(Some(match verb {
+        Verb::List(root) => json!({"allocations": simplex_manager::list(&root.path()?)?}),
+        Verb::Prepare(which) => json!(which.allocation()?.prepare()?),
+        Verb::Start(which) => json!(which.allocation()?.start().await?),
+        Verb::Inspect(which) => json!(which.allocation()?.inspect()?),
+        Verb::Stop { which, grace_ms } => {
+            json!(which.allocation()?.stop(Duration::from_millis(grace_ms)).await?)
+        }
+        Verb::Remove(which) => json!(which.allocation()?.remove()?),
+        Verb::Attach(which) => return attach(&which.allocation()?).await.map(|()| None),
+    }))
+}
+
+/// Ends when the worker's side does, which it will once our input has ended.
+async fn attach(allocation: &Allocation) -> Result<(), ManageError> {
+    let (mut from_worker, mut to_worker) = allocation.connect().await?.into_split();
+    tokio::task::spawn_local(async move { io::copy(&mut io::stdin(), &mut to_worker).await });
+    // A reset from either side is an ordinary way for this to end.
+    let _ = io::copy(&mut from_worker, &mut io::stdout()).await;
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Driving a session from the command line: one request, or a line at a time.
+
+use std::{io, rc::Rc};
+
+use simplex_schemas::{
+    event::{Action, Decision, Event, Outcome},
+    id::ApprovalId,
+    record::Head,
+};
+use simplex_system::{
+    signals::{Asked, Signals},
+    terminal,
+};
+use simplex_worker::{Session, Update};
+use tokio::task::JoinHandle;
+
+use super::{setup::Prepared, view::View};
+use crate::{
+    exit::{Exit, Refusal},
+    screen,
+};
+
+pub fn is_yes(answer: &str) -> bool {
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+pub async fn run(prepared: Prepared, request: Option<Action>, json: bool) -> Result<Exit, Refusal> {
+    let signals = Signals::catch()?;
+    let bookmark = prepared.bookmark();
+    let session = Session::open(prepared.setup, &Head::default())?;
+    bookmark()?;
+    let mut chat = Chat {
+        session: session.clone(),
+        view: View::new(json),
+        is_single: request.is_some(),
+        awaited: Awaited::Message,
+        line: None,
+        exit: Exit::Completed,
+    };
+    match request {
+        Some(action) => chat.send(action),
+        None => screen::say(
+            "Type a message, /compact or /continue. Ctrl-C cancels, and Ctrl-D leaves.\n> ",
+        ),
+    }
+    let follow = async {
+        let followed = chat.follow(signals).await;
+        session.stop(Outcome::Interrupted);
+        followed
+    };
+    let (worked, followed) = tokio::join!(session.work(None), follow);
+    worked?;
+    followed.map(|()| chat.exit)
+}
+
+enum Awaited {
+    Message,
+    /// The log has yet to show the run that was asked for. Until then it tells of earlier ones.
+    RunStart,
+    RunEnd,
+    Answer(ApprovalId),
+    Nothing,
+}
+
+struct Chat {
+    session: Rc<Session>,
+    view: View,
+    is_single: bool,
+    awaited: Awaited,
+    /// A read of the terminal cannot be called off, so it is kept for the next question.
+    line: Option<JoinHandle<io::Result<String>>>,
+    exit: Exit,
+}
+
+impl Chat {
+    async fn follow(&mut self, mut signals: Signals) -> Result<(), Refusal> {
+        let mut feed = self.session.follow(self.session.opened_at);
+        loop {
+            let wants_line = matches!(self.awaited, Awaited::Message | Awaited::Answer(_));
+            tokio::select! {
+                biased;
+                asked = signals.next() => self.on_signal(&asked),
+                update = feed.next() => match update? {
+                    Some(update) => self.on_update(update)?,
+                    None => return Ok(()),
+                },
+                line = read_line(&mut self.line), if wants_line => self.on_line(line?),
+            }
+        }
+    }
+
+    fn send(&mut self, action: Action) {
+        self.awaited = if action.is_request() { Awaited::RunStart } else { Awaited::RunEnd };
+        self.session.accept(action.into());
+    }
+
+    fn leave(&mut self) {
+        self.awaited = Awaited::Nothing;
+        self.view.is_leaving = true;
+        self.session.stop(Outcome::Interrupted);
+    }
+
+    fn on_signal(&mut self, asked: &Asked) {
+        match (asked, &self.awaited) {
+            (Asked::Terminate, _) => self.session.stop(Outcome::Interrupted),
+            (Asked::Interrupt, Awaited::Message | Awaited::Nothing) => self.leave(),
+            (Asked::Interrupt, _) => self.session.accept(Action::Cancel.into()),
+        }
+    }
+
+    fn on_line(&mut self, line: String) {
+        match &self.awaited {
+            Awaited::Answer(approval) => {
+                let decision = if is_yes(&line) { Decision::Approve } else { Decision::Deny };
+                self.send(Action::Decision { approval: approval.clone(), decision });
+            }
+            _ if line.is_empty() => self.leave(),
+            _ => match super::action(line.trim_end().to_owned()) {
+                Ok(action) => self.send(action),
+                Err(_) => screen::say("> "),
+            },
+        }
+    }
+
+    fn on_update(&mut self, update: Update) -> Result<(), Refusal> {
+        match update {
+            Update::Deltas(deltas) => deltas.iter().for_each(|delta| self.view.delta(delta)),
+            Update::Records(records) => {
+                for record in records {
+                    let entry = record.entry().map_err(Refusal::failed)?;
+                    if let Event::ApprovalRequested(_) = entry.event {
+                        // What was typed before the question is no answer to it.
+                        terminal::discard_input();
+                        self.line.take_if(|line| line.is_finished());
+                    }
+                    self.view.entry(&entry)?;
+                    self.on_event(entry.event);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_event(&mut self, event: Event) {
+        match (event, &self.awaited) {
+            (Event::RunStarted { .. }, Awaited::RunStart)
+            | (Event::ApprovalResolved { .. }, Awaited::Answer(_)) => {
+                self.awaited = Awaited::RunEnd
+            }
+            (Event::ApprovalRequested(approval), _) => self.awaited = Awaited::Answer(approval.id),
+            (Event::RunFinished(finished), Awaited::RunEnd) if self.is_single => {
+                self.exit = finished.outcome.into();
+                self.leave();
+            }
+            (Event::RunFinished(_), Awaited::RunEnd) => {
+                self.awaited = Awaited::Message;
+                screen::say("\n> ");
+            }
+            _ => {}
+        }
+    }
+}
+
+async fn read_line(pending: &mut Option<JoinHandle<io::Result<String>>>) -> io::Result<String> {
+    let read = || {
+        let mut line = String::new();
+        io::stdin().read_line(&mut line).map(|_| line)
+    };
+    let line = pending.get_or_insert_with(|| tokio::task::spawn_blocking(read)).await;
+    *pending = None;
+    line?
+}

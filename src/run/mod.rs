@@ -1,0 +1,90 @@
+//! `simplex run`: a worker in the foreground, under its keeper.
+
+mod chat;
+mod managed;
+mod setup;
+mod trust;
+mod view;
+
+use std::{
+    io::{self, IsTerminal, Read},
+    path::PathBuf,
+};
+
+use simplex_schemas::{
+    config::Control,
+    event::{Action, MAX_MESSAGE_BYTES},
+    id::SessionId,
+    settings::ApprovalMode,
+};
+use simplex_system::keeper;
+
+use crate::exit::{Exit, Refusal};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The worker file [default: ./config.yaml, once you have trusted it]
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Open this session, or create it
+    #[arg(short, long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Reopen this folder's latest session
+    #[arg(long = "continue", conflicts_with = "session")]
+    latest: bool,
+    /// The answer when a command or a write needs approval
+    #[arg(long, value_name = "ask|approve|deny", default_value = "ask")]
+    approval: ApprovalMode,
+    /// Print each stored event as a line of JSON, instead of the answer
+    #[arg(long)]
+    json: bool,
+    /// One request, or /compact or /continue. Without it: standard input, or a chat on a terminal
+    prompt: Option<String>,
+    /// Serve the socket on standard input, as `simplex manage start` arranges
+    #[arg(long, hide = true, exclusive = true)]
+    managed: bool,
+}
+
+pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
+    if arguments.managed {
+        return under_keeper(managed::serve());
+    }
+    let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
+    let control = if has_terminal { Control::Terminal } else { Control::Script };
+    let prepared = setup::prepare(&arguments, control)?;
+    let prompt = match arguments.prompt {
+        None if !has_terminal => Some(read_prompt()?),
+        prompt => prompt,
+    };
+    let request = prompt.map(action).transpose().map_err(Refusal::usage)?;
+    under_keeper(chat::run(prepared, request, arguments.json))
+}
+
+fn under_keeper(work: impl Future<Output = Result<Exit, Refusal>>) -> Result<Exit, Refusal> {
+    // SAFETY: nothing before this starts a thread.
+    unsafe { keeper::fork() }?;
+    crate::on_this_thread(work)
+}
+
+fn read_prompt() -> Result<String, Refusal> {
+    let mut prompt = String::new();
+    let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 4).read_to_string(&mut prompt);
+    match read {
+        Ok(0) => {
+            Err(Refusal::usage("There is no prompt. Give one as an argument or on standard input."))
+        }
+        Ok(_) => Ok(prompt),
+        Err(error) => {
+            Err(Refusal::usage(format!("Cannot read the prompt from standard input: {error}.")))
+        }
+    }
+}
+
+/// What the user means by a prompt or a line of the chat.
+fn action(text: String) -> Result<Action, &'static str> {
+    match text.trim() {
+        "/compact" => Ok(Action::Compact),
+        "/continue" => Ok(Action::Continue),
+        _ => Action::message(text),
+    }
+}

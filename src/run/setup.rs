@@ -1,0 +1,104 @@
+//! From arguments and a worker file to a session's setup. Nothing is written here.
+
+use std::{
+    env, fs, io,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::{Path, PathBuf},
+};
+
+use simplex_schemas::{
+    config::{Control, Lookup, Problem, WorkerFile},
+    id::SessionId,
+    settings::Setup,
+};
+use simplex_system::files;
+
+use super::{Arguments, trust};
+use crate::{exit::Refusal, paths, screen, shipped::SHIPPED};
+
+pub struct Prepared {
+    pub setup: Setup,
+    /// The link that `--continue` follows from this folder, for a session that it can reopen.
+    latest: Option<PathBuf>,
+}
+
+impl Prepared {
+    /// Returns what to call once the session is open, to make it this folder's latest.
+    pub fn bookmark(&self) -> impl FnOnce() -> io::Result<()> + use<> {
+        let (link, id) = (self.latest.clone(), self.setup.session.clone());
+        move || {
+            let Some(link) = link else { return Ok(()) };
+            link.parent().map_or(Ok(()), files::create_private_folder)?;
+            let new = link.with_extension(id.as_str());
+            symlink(Path::new("..").join(id.as_str()), &new).and_then(|()| fs::rename(&new, &link))
+        }
+    }
+}
+
+pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refusal> {
+    let path = paths::absolute(arguments.config.as_deref().unwrap_or(Path::new("config.yaml")))?;
+    let source = files::read_source(&path)?;
+    let missing =
+        "there is no such file. Name a worker file with `--config`, or start with `simplex hub`.";
+    let source = source.ok_or_else(|| Problem::in_file(path.display(), missing))?;
+    if arguments.config.is_none() {
+        trust::require(&source, control)?;
+    }
+    let mut file = WorkerFile::parse(source)?;
+    let lookup =
+        Lookup { variable: &|name| env::var(name).ok(), prompt: &|path| SHIPPED.prompt(path) };
+    let settings = file.resolve(control, &lookup);
+    // A misspelt key may be the cause of an error, so the warnings come first.
+    file.warnings.iter().for_each(|warning| screen::say(&format!("simplex: warning: {warning}\n")));
+    let settings = settings?;
+    if file.names_a_hub() && arguments.prompt.is_none() {
+        let message = "this version cannot dial a Hub. Remove the key, or give a prompt.";
+        return Err(file.problem(&["client", "endpoint"], message).into());
+    }
+    let beside_file = |written| files::resolve(path.parent().unwrap_or(&path), written);
+    let workspace = file.workspace().map(beside_file).map_or_else(env::current_dir, Ok)?;
+    if !workspace.is_dir() {
+        let message =
+            format!("{} is not a folder. Create it, or choose another.", workspace.display());
+        return Err(file.problem(&["worker", "environment", "workspace"], message).into());
+    }
+    let (session, directory, latest) = match (file.persists(), file.directory()) {
+        (false, _) if arguments.session.is_some() || arguments.latest => {
+            let message =
+                "is false, so there is no session to reopen. Remove it, or drop the flag.";
+            return Err(file.problem(&["persistence", "enabled"], message).into());
+        }
+        (true, Some(_)) if arguments.session.is_some() => {
+            let message = "names one session, and so does `--session`. Remove either.";
+            return Err(file.problem(&["persistence", "directory"], message).into());
+        }
+        (false, _) => (SessionId::random(), None, None),
+        (true, Some(directory)) => (SessionId::random(), Some(beside_file(directory)), None),
+        (true, None) => {
+            let (session, folder, latest) = in_home(arguments)?;
+            (session, Some(folder), Some(latest))
+        }
+    };
+    let private = files::credential_places();
+    let setup =
+        Setup { session, settings, approval: arguments.approval, workspace, directory, private };
+    Ok(Prepared { setup, latest })
+}
+
+/// A session under `~/.simplex/sessions`: its id, its folder, and this folder's link to its latest.
+fn in_home(arguments: &Arguments) -> Result<(SessionId, PathBuf, PathBuf), Refusal> {
+    let sessions = paths::in_simplex_home("sessions")?;
+    let here = blake3::hash(env::current_dir()?.as_os_str().as_bytes());
+    let link = sessions.join(".latest").join(&here.to_hex()[..32]);
+    let session = match &arguments.session {
+        Some(session) => session.clone(),
+        None if arguments.latest => {
+            let latest = fs::read_link(&link).ok().filter(|_| link.exists());
+            latest.and_then(|to| to.file_name()?.to_str()?.parse().ok()).ok_or_else(|| {
+                Refusal::usage("No session was run in this folder. Drop `--continue` to start one.")
+            })?
+        }
+        None => SessionId::random(),
+    };
+    Ok((session.clone(), sessions.join(session.as_str()), link))
+}

@@ -1,0 +1,179 @@
+//! Showing a run on the command line: the answer on standard output, progress on standard error.
+
+use std::io::{self, IsTerminal};
+
+use serde_json::{Map, Value};
+use simplex_schemas::{
+    event::{Approval, Delta, Event, Outcome, RunFinished, Stream, ToolCall, ToolStatus},
+    id::CallId,
+    record::Entry,
+    text,
+};
+
+use crate::screen;
+
+const SUMMARY_BYTES: usize = 200;
+/// Of a result that was not streamed.
+const RESULT_LINES: usize = 8;
+
+pub struct View {
+    json: bool,
+    /// Someone is watching standard error, so the model's text streams there.
+    is_watched: bool,
+    /// The worker is about to stop the jobs that are left.
+    pub is_leaving: bool,
+    streamed: String,
+    last_stream: Option<Stream>,
+    calls: Vec<ToolCall>,
+    is_mid_line: bool,
+}
+
+impl View {
+    pub fn new(json: bool) -> Self {
+        Self {
+            json,
+            is_watched: io::stderr().is_terminal(),
+            is_leaving: false,
+            streamed: String::new(),
+            last_stream: None,
+            calls: Vec::new(),
+            is_mid_line: false,
+        }
+    }
+
+    pub fn delta(&mut self, Delta { stream, text, .. }: &Delta) {
+        match stream {
+            _ if self.json => return,
+            Stream::Text if self.is_watched => self.streamed += text,
+            Stream::Reasoning if self.is_watched => {}
+            Stream::Output { .. } => {}
+            Stream::Text | Stream::Reasoning | Stream::Summary => return,
+        }
+        if self.last_stream.replace(stream.clone()).as_ref() != Some(stream) {
+            self.end_line();
+            if *stream == Stream::Reasoning {
+                self.write("(thinking) ");
+            }
+        }
+        self.write(text);
+    }
+
+    /// Fails if standard output is closed.
+    pub fn entry(&mut self, entry: &Entry) -> io::Result<()> {
+        match &entry.event {
+            Event::ApprovalRequested(approval) => self.question(approval),
+            Event::JobEnded { job, status } if self.is_leaving => {
+                self.line(&format!("Leftover job {job}: {status}."));
+            }
+            _ if self.json => {}
+            Event::RunFinished(finished) => self.ending(finished)?,
+            event => self.progress(event),
+        }
+        if self.json { screen::print(&serde_json::to_string(entry)?) } else { Ok(()) }
+    }
+
+    fn progress(&mut self, event: &Event) {
+        match event {
+            Event::Reply(reply) => {
+                let streamed = std::mem::take(&mut self.streamed);
+                match reply.text.strip_prefix(&streamed).filter(|_| !streamed.is_empty()) {
+                    Some(rest) => self.write(rest),
+                    None if self.is_watched || !reply.calls.is_empty() => self.line(&reply.text),
+                    // It is the answer, or else the part of one that `ending` will not print.
+                    None => self.streamed = reply.text.clone(),
+                }
+                self.end_line();
+                self.calls.clone_from(&reply.calls);
+            }
+            Event::ToolStarted { call } => self.announce(call),
+            Event::ToolResult { call, status, text } => {
+                self.announce(call);
+                let was_streamed = self.last_stream == Some(Stream::Output { call: call.clone() });
+                let is_plain = *status == ToolStatus::Ok && !text.ends_with(']');
+                let count = if was_streamed {
+                    1
+                } else if is_plain {
+                    0
+                } else {
+                    RESULT_LINES
+                };
+                let last: Vec<_> = text.lines().rev().take(count).collect();
+                last.iter().rev().for_each(|line| self.line(line));
+            }
+            Event::Retry { delay_ms, error, .. } => {
+                self.streamed.clear();
+                self.line(&format!("{error} Retrying in {:.1} s.", *delay_ms as f64 / 1000.0));
+            }
+            Event::CompactionStarted { .. } => self.line("Compacting…"),
+            Event::Compacted(done) => {
+                self.line(&format!(
+                    "Compacted from about {} tokens to {}.",
+                    done.tokens_before, done.tokens_after
+                ));
+            }
+            Event::JobEnded { job, status } => {
+                self.line(&format!("Job {job} has ended: {status}."))
+            }
+            _ => return,
+        }
+        self.last_stream = None;
+    }
+
+    /// Names a call, once.
+    fn announce(&mut self, id: &CallId) {
+        let Some(at) = self.calls.iter().position(|call| call.id == *id) else { return };
+        let ToolCall { name, arguments, .. } = self.calls.remove(at);
+        let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
+        let subject =
+            ["command", "pattern", "path", "action"].iter().find_map(|key| arguments[key].as_str());
+        self.line(&format!(
+            "● {name} {}",
+            text::one_line(subject.unwrap_or_default(), SUMMARY_BYTES)
+        ));
+    }
+
+    /// Shows every argument in full: the user approves exactly this.
+    fn question(&mut self, Approval { tool, arguments, reason, .. }: &Approval) {
+        self.line(&format!("Approval needed for {tool}"));
+        for (name, value) in serde_json::from_str::<Map<_, _>>(arguments).unwrap_or_default() {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            self.line(&format!("  {name}: {}", value.replace('\n', "\n  │ ")));
+        }
+        screen::say(&format!("{reason}. Approve? [y/N] "));
+    }
+
+    fn ending(&mut self, RunFinished { outcome, text, error, .. }: &RunFinished) -> io::Result<()> {
+        let unshown = std::mem::take(&mut self.streamed);
+        if *outcome != Outcome::Completed {
+            if !self.is_watched {
+                self.line(&unshown);
+            }
+            self.line(
+                &error.as_ref().map_or("Cancelled.".into(), |error| format!("simplex: {error}")),
+            );
+        } else if !text.is_empty() && !(self.is_watched && io::stdout().is_terminal()) {
+            screen::print(text)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, text: &str) {
+        if !text.is_empty() {
+            screen::say(text);
+            self.is_mid_line = !text.ends_with('\n');
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.is_mid_line {
+            self.write("\n");
+        }
+    }
+
+    fn line(&mut self, text: &str) {
+        self.end_line();
+        if !text.is_empty() {
+            self.write(&format!("{}\n", text.trim_end_matches('\n')));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Writing to standard output and standard error. Text stays text on a terminal, and a closed
+//! pipe is no panic.
+
+use std::io::{self, IsTerminal, Write};
+
+/// Writes to standard error.
+pub fn say(text: &str) {
+    let _ = io::stderr().write_all(printable(text).as_bytes());
+}
+
+/// Writes a line to standard output: unchanged, unless that is a terminal.
+pub fn print(line: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if out.is_terminal() { writeln!(out, "{}", printable(line)) } else { writeln!(out, "{line}") }
+}
+
+/// Spells out whatever could move the cursor, change the terminal or reorder what is shown.
+fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_unsafe(c) {
+            shown += &format!("\\u{:04x}", c as u32);
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}

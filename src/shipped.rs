@@ -1,0 +1,20 @@
+//! The configuration and prompt files that are built in.
+
+use simplex_system::shipped::Shipped;
+
+macro_rules! file {
+    ($folder:literal, $path:literal) => {
+        ($path, include_str!(concat!("../", $folder, $path)))
+    };
+}
+
+pub const SHIPPED: Shipped = Shipped(&[
+    file!("configs/", "launch/local.jsonc"),
+    file!("configs/", "launch/docker.jsonc"),
+    file!("configs/", "worker/default.yaml"),
+    file!("", "prompts/coding_agent.yaml"),
+    file!("", "prompts/general_agent.yaml"),
+    file!("", "prompts/operations/compact.yaml"),
+    file!("", "prompts/operations/auto_compact.yaml"),
+    file!("", "prompts/operations/auto_compact_continue.yaml"),
+]);

@@ -1,0 +1,123 @@
+//! Reading configuration, writing files whole or not at all, and locks.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
+    path::{Path, PathBuf},
+};
+
+use simplex_schemas::config::{MAX_FILE_BYTES, Problem, Source};
+
+/// `path` from `base`, with `~` as the home folder.
+pub fn resolve(base: &Path, path: &Path) -> PathBuf {
+    let path = match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    };
+    path.components().collect()
+}
+
+/// The usual places for credentials in the home folder, Simplex's own among them.
+pub fn credential_places() -> Vec<PathBuf> {
+    let names = ".simplex .ssh .gnupg .aws .azure .kube .docker .config/gcloud .config/gh .netrc \
+                 .git-credentials .npmrc .pypirc .cargo/credentials.toml";
+    let under = |home: PathBuf| names.split_whitespace().map(|name| home.join(name)).collect();
+    env::home_dir().map_or_else(Vec::new, under)
+}
+
+/// A configuration file, or `None` if there is none.
+pub fn read_source(path: &Path) -> Result<Option<Source>, Problem> {
+    let name = path.display().to_string();
+    let mut text = String::new();
+    // Reading past the limit lets the parser see that it was passed.
+    let read =
+        File::open(path).and_then(|f| f.take(MAX_FILE_BYTES as u64 + 4).read_to_string(&mut text));
+    match read {
+        Ok(_) => Ok(Some(Source { name, text })),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(Problem::in_file(name, "is not UTF-8 text. Save it as UTF-8."))
+        }
+        Err(error) => Err(Problem::in_file(name, format!("cannot be read: {error}."))),
+    }
+}
+
+/// Creates a folder and its missing parents, for their owner only.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file for appending, and creates it for its owner only.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+}
+
+/// Like `replace`, and a new file is for its owner only.
+pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_whole(path, content, 0o600)
+}
+
+/// Gives a file new content, which is on disk on return. It keeps its mode, owner and links. A
+/// crash leaves the old content or the new, except where only writing in place keeps those.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_whole(path, content, 0o666)
+}
+
+fn write_whole(path: &Path, content: &[u8], mode_if_new: u32) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(&path);
+    // Opening it first respects a read-only file, which a rename would not.
+    let old = match OpenOptions::new().write(true).open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        opened => Some(opened?),
+    };
+    let by_rename = || {
+        let mode = if old.is_some() { 0o600 } else { mode_if_new };
+        let mut builder = tempfile::Builder::new();
+        let mut new = builder.permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+        if let Some(old) = old.as_ref().map(File::metadata).transpose()? {
+            if old.nlink() > 1 {
+                return Err(io::ErrorKind::TooManyLinks.into());
+            }
+            fchown(&new, Some(old.uid()), Some(old.gid()))?;
+            new.as_file().set_permissions(old.permissions())?;
+        }
+        new.write_all(content)?;
+        new.as_file().sync_all()?;
+        new.persist(&path)?;
+        File::open(folder)?.sync_all()
+    };
+    use io::ErrorKind::{PermissionDenied, ResourceBusy, TooManyLinks};
+    match (by_rename(), old) {
+        // A hard link, another user's file or folder, or a file that is a mount point.
+        (Err(e), Some(mut old))
+            if matches!(e.kind(), TooManyLinks | PermissionDenied | ResourceBusy) =>
+        {
+            old.write_all(content)?;
+            old.set_len(content.len() as u64)?;
+            old.sync_all()
+        }
+        (result, _) => result,
+    }
+}
+
+/// Held until it is dropped or its process dies.
+pub struct Lock(#[expect(dead_code, reason = "the lock lasts while it is open")] File);
+
+impl Lock {
+    /// Takes the lock, or else returns its holder's process id.
+    pub fn take(path: &Path) -> io::Result<Result<Self, String>> {
+        let mut file = open_private(path)?;
+        match file.try_lock() {
+            Ok(()) => {
+                file.set_len(0)?;
+                write!(file, "{}", std::process::id())?;
+                Ok(Ok(Self(file)))
+            }
+            Err(TryLockError::WouldBlock) => Ok(Err(fs::read_to_string(path)?)),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The one place where a process is started.
+
+use std::{io, os::fd::RawFd};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::{self, Pid},
+};
+use tokio::process::{Child, Command};
+
+use crate::{environment, reaper};
+
+pub enum Lifetime {
+    /// Short-lived, and waited for.
+    Helper,
+    /// Outlives its starter, as the leader of a new session.
+    Detached,
+    /// Runs under a reaper, and dies with the thread that starts it. See `tree::Tree`.
+    Reaped { report: RawFd, has_terminal: bool },
+}
+
+/// The process gets the variables set on `command`, and of ours only the harmless ones.
+pub fn spawn(mut command: Command, lifetime: Lifetime) -> io::Result<Child> {
+    let chosen = command.as_std().get_envs();
+    let chosen: Vec<_> = chosen.filter_map(|(k, v)| Some((k.to_owned(), v?.to_owned()))).collect();
+    command.env_clear().envs(environment::harmless()).envs(chosen);
+    match lifetime {
+        Lifetime::Helper => {}
+        // SAFETY: `setsid` is safe to call between fork and exec.
+        Lifetime::Detached => unsafe {
+            command.pre_exec(|| Ok(unistd::setsid().map(drop)?));
+        },
+        // SAFETY: `interpose` neither allocates nor locks.
+        Lifetime::Reaped { report, has_terminal } => unsafe {
+            let worker = unistd::getpid();
+            command.pre_exec(move || reaper::interpose(worker, report, has_terminal));
+        },
+    }
+    command.spawn()
+}
+
+/// Sends SIGTERM, or SIGKILL, to a detached process and the rest of its group.
+pub fn signal_group(leader: u32, by_force: bool) {
+    let signal = if by_force { Signal::SIGKILL } else { Signal::SIGTERM };
+    if let Ok(leader @ 2..) = leader.try_into() {
+        // It may be gone already, which is the aim.
+        let _ = killpg(Pid::from_raw(leader), signal);
+    }
+}

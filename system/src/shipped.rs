@@ -1,0 +1,26 @@
+//! The files built into the executable, and where a prompt file is looked for.
+
+use std::{env, path::Path};
+
+use simplex_schemas::config::{Problem, Source};
+
+use crate::files;
+
+/// Each file's path in a library, and its text.
+#[derive(Clone, Copy)]
+pub struct Shipped(pub &'static [(&'static str, &'static str)]);
+
+impl Shipped {
+    pub fn get(self, path: &str) -> Option<&'static str> {
+        let path = Path::new(path.trim_start_matches("./"));
+        self.0.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| *text)
+    }
+
+    /// A file beside the executable wins over the built-in one.
+    pub fn prompt(self, path: &str) -> Result<Option<Source>, Problem> {
+        let beside = env::current_exe().map(|exe| files::read_source(&exe.with_file_name(path)));
+        let built_in =
+            || self.get(path).map(|text| Source { name: path.into(), text: text.into() });
+        Ok(beside.unwrap_or(Ok(None))?.or_else(built_in))
+    }
+}

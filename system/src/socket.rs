@@ -1,0 +1,41 @@
+//! Unix sockets in folders of any depth. A socket's address holds only about 100 bytes, so the
+//! folder is named by an open descriptor.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::net,
+    },
+    path::Path,
+};
+
+use tokio::net::{UnixListener, UnixStream};
+
+const NAME: &str = "worker.sock";
+
+fn address(folder: &File) -> String {
+    format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd())
+}
+
+/// Replaces any socket that was there.
+pub fn listen(folder: &Path) -> io::Result<net::UnixListener> {
+    let _ = fs::remove_file(folder.join(NAME));
+    let folder = File::open(folder)?;
+    net::UnixListener::bind(address(&folder))
+}
+
+pub async fn connect(folder: &Path) -> io::Result<UnixStream> {
+    let folder = File::open(folder)?;
+    UnixStream::connect(address(&folder)).await
+}
+
+/// Takes over the listening socket that this process was given as standard input.
+pub fn inherit() -> io::Result<UnixListener> {
+    let listener = net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    listener.local_addr()?;
+    nix::unistd::dup2_stdin(File::open("/")?)?;
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
+}

@@ -1,0 +1,106 @@
+//! Model clients. History becomes a provider's format here, and only at the call.
+
+mod chat;
+mod demo;
+mod failure;
+mod http;
+
+use std::{cell::RefCell, time::Duration};
+
+use simplex_schemas::{
+    event::{Failure, FailureKind, Reply, Stream, ToolSpec},
+    id::CallId,
+    settings::{Provider, Wire},
+};
+
+/// Opens a user-role message that the worker wrote, so the model can tell it from the user's.
+pub const NOTE: &str = "[Simplex] ";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Assistant(Reply),
+    Tool { call: CallId, text: String },
+}
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message],
+    /// Requests with the same number differ only by added messages, so each message is encoded
+    /// once. `None` for a request that stands alone.
+    pub series: Option<u64>,
+    pub max_output: Option<u64>,
+}
+
+/// A request that is ready to send, any number of times.
+pub struct Prepared(Payload);
+
+enum Payload {
+    Chat(http::Body),
+    Demo(Reply),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ModelError {
+    pub failure: Failure,
+    /// How long the provider asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Failure> for ModelError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, retry_after: None }
+    }
+}
+
+impl ModelError {
+    pub fn can_retry(&self) -> bool {
+        use FailureKind::{Network, Overloaded, RateLimit, Server};
+        matches!(self.failure.kind, RateLimit | Overloaded | Server | Network)
+    }
+}
+
+pub struct Model {
+    provider: Provider,
+    http: http::Client,
+    encoder: RefCell<chat::Encoder>,
+}
+
+impl Model {
+    pub fn new(provider: Provider) -> Self {
+        Self { provider, http: http::Client::default(), encoder: RefCell::default() }
+    }
+
+    pub fn prepare(&self, request: &Request<'_>) -> Prepared {
+        Prepared(match &self.provider.wire {
+            Wire::Chat(endpoint) => Payload::Chat(
+                self.encoder.borrow_mut().encode(&self.provider, endpoint, request).into(),
+            ),
+            Wire::Demo => Payload::Demo(demo::script(request, self.provider.context_window)),
+        })
+    }
+
+    /// One attempt. A reply is returned only if the provider said that it is complete.
+    pub async fn send(
+        &self,
+        Prepared(payload): &Prepared,
+        on_delta: &mut dyn FnMut(Stream, &str),
+    ) -> Result<Reply, ModelError> {
+        let Provider { name, model, wire, .. } = &self.provider;
+        let reply = match (payload, wire) {
+            (Payload::Chat(body), Wire::Chat(endpoint)) => {
+                match self.http.post(endpoint, body).await {
+                    Ok(bytes) => chat::read_reply(bytes, on_delta).await,
+                    Err(error) => Err(error),
+                }
+            }
+            (Payload::Demo(reply), _) => Ok(demo::play(reply, on_delta).await),
+            (Payload::Chat(_), Wire::Demo) => unreachable!("prepared by another model"),
+        };
+        match reply {
+            Ok(reply) => Ok(Reply { provider: name.clone(), model: model.clone(), ..reply }),
+            Err(error) => Err(failure::explain(error, name)),
+        }
+    }
+}

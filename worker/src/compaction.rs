@@ -1,0 +1,179 @@
+//! Replacing the conversation with a summary. Until the one commit at the end, nothing changes.
+
+use simplex_models::{Message, Request};
+use simplex_schemas::{
+    event::{Compacted, Event, Failure, FailureKind, Stop, Stream, Trigger, Usage},
+    text,
+};
+
+use crate::{
+    agent::{Agent, Halt},
+    memory::{self, MemoryFiles},
+    prompt,
+    state::{self, State},
+};
+
+/// Up to this window, a summary's length is limited so that it fits beside what it summarises.
+const SMALL_WINDOW: u64 = 32_768;
+const SMALLEST_PART_BYTES: usize = 512;
+
+impl Agent<'_> {
+    pub async fn compact(&self, trigger: Trigger) -> Result<(), Halt> {
+        self.log.append(Event::CompactionStarted { trigger })?;
+        let mut messages = self.log.state().context.messages.clone();
+        let resume = (trigger != Trigger::Manual).then(|| {
+            // A request that has had no reply yet is not history.
+            let request = self.log.state().request.as_ref().map(|request| request.text.clone());
+            let is_new =
+                |text: &String| messages.pop_if(|m| *m == Message::User(text.clone())).is_some();
+            request.filter(is_new).unwrap_or_else(|| self.resumption())
+        });
+        let earlier = self.log.state().summary.as_ref().map_or(0, |(_, summary)| summary.len());
+        let room = memory::room(
+            messages.iter().map(state::size).sum::<usize>() + 2 * earlier,
+            self.window(),
+        );
+        let summary = self.summarise(messages, trigger, room).await.map_err(|halt| match halt {
+            Halt::Failed(failure) => failure
+                .kind
+                .because(format!("Compaction failed, and the history is unchanged. {failure}"))
+                .into(),
+            other => other,
+        })?;
+        self.replace_history(trigger, summary, resume, room)
+    }
+
+    /// The message that takes up the open request after a compaction.
+    pub fn resumption(&self) -> String {
+        let note = prompt::from_worker(&self.setup.settings.prompts.resume);
+        let Some(request) = &self.log.state().request else { return note };
+        let shown = text::head(&request.text, memory::room(usize::MAX, self.window()));
+        let cut =
+            if shown.len() < request.text.len() { "\n[The request is cut here.]" } else { "" };
+        format!("{note}\n\nThe user's open request:\n\n{shown}{cut}")
+    }
+
+    fn window(&self) -> Option<u64> {
+        self.setup.settings.provider.context_window
+    }
+
+    /// The system prompt with `summary` as its memory.
+    fn system_with(&self, summary: Option<&str>, room: usize) -> String {
+        let files = MemoryFiles::of(self.setup);
+        let memory = summary.map(|summary| memory::section(summary, room, files.as_ref()));
+        let State { role, runtime, .. } = &*self.log.state();
+        prompt::system(role, runtime, memory.as_deref())
+    }
+
+    async fn summarise(
+        &self,
+        mut messages: Vec<Message>,
+        trigger: Trigger,
+        room: usize,
+    ) -> Result<String, Halt> {
+        let prompts = &self.setup.settings.prompts;
+        let instruction =
+            if trigger == Trigger::Manual { &prompts.compact } else { &prompts.auto_compact };
+        let instruction = prompt::from_worker(instruction);
+        let (system, tokens) = {
+            let context = &self.log.state().context;
+            (context.system.clone(), context.tokens)
+        };
+        let needed = tokens.saturating_add(state::tokens_in(instruction.len() + room));
+        if trigger != Trigger::Overflow && self.window().is_none_or(|window| needed <= window) {
+            messages.push(Message::User(instruction.clone()));
+            match self.ask_for_summary(&system, &messages).await {
+                Err(Halt::Failed(failure)) if is_overflow(&failure) => drop(messages.pop()),
+                summary => return summary,
+            }
+        }
+        self.summarise_in_parts(&transcript(&messages), &instruction, room).await
+    }
+
+    /// For history that does not fit beside the instruction. Each part's summary is the next one's
+    /// memory.
+    async fn summarise_in_parts(
+        &self,
+        transcript: &str,
+        instruction: &str,
+        room: usize,
+    ) -> Result<String, Halt> {
+        let mut summary = self.log.state().summary.as_ref().map(|(_, summary)| summary.clone());
+        // A third of the window, to begin with.
+        let mut part_bytes = self.window().map_or(transcript.len(), |tokens| tokens as usize);
+        let mut rest = transcript;
+        while !rest.is_empty() {
+            let part = text::head(rest, part_bytes);
+            let message = format!("{instruction}\n\nThe conversation's next part:\n\n{part}");
+            let system = self.system_with(summary.as_deref(), room);
+            match self.ask_for_summary(&system, &[Message::User(message)]).await {
+                Err(Halt::Failed(failure))
+                    if is_overflow(&failure) && part.len() > SMALLEST_PART_BYTES =>
+                {
+                    part_bytes = part.len() / 2;
+                }
+                result => (summary, rest) = (Some(result?), &rest[part.len()..]),
+            }
+        }
+        Ok(summary.unwrap_or_default())
+    }
+
+    async fn ask_for_summary(&self, system: &str, messages: &[Message]) -> Result<String, Halt> {
+        let max_output =
+            self.window().filter(|&window| window <= SMALL_WINDOW).map(|window| window / 5);
+        let request =
+            self.model.prepare(&Request { system, tools: &[], messages, series: None, max_output });
+        let reply = self.ask(&request, Stream::Summary).await?;
+        self.unlogged.set(self.unlogged.get() + reply.usage.unwrap_or_default());
+        if reply.text.trim().is_empty() || reply.stop == Stop::Refusal || !reply.calls.is_empty() {
+            return Err(FailureKind::Compaction.because("The model wrote no summary.").into());
+        }
+        Ok(reply.text)
+    }
+
+    fn replace_history(
+        &self,
+        trigger: Trigger,
+        summary: String,
+        resume: Option<String>,
+        room: usize,
+    ) -> Result<(), Halt> {
+        let (system, tools) = (self.system_with(Some(&summary), room), simplex_tools::specs());
+        let resumed = resume.as_ref().map_or(0, |text| state::tokens_in(text.len()));
+        let (compacted, runtime) = {
+            let state = self.log.state();
+            let so_far = state.run.as_ref().map_or(Usage::default(), |run| run.usage);
+            let compacted = Compacted {
+                trigger,
+                summary,
+                resume,
+                kept: state.still_counting(),
+                tokens_before: state.context.tokens,
+                tokens_after: state::prompt_tokens(&system, &tools) + resumed,
+                run_usage: so_far + self.unlogged.take(),
+            };
+            (compacted, state.runtime.clone())
+        };
+        self.log.append(Event::Compacted(compacted))?;
+        self.log.append(Event::Prompt { system, runtime, tools })?;
+        self.log.commit()?;
+        Ok(memory::save(self.setup, &self.log.state())?)
+    }
+}
+
+fn is_overflow(failure: &Failure) -> bool {
+    failure.kind == FailureKind::ContextOverflow
+}
+
+fn transcript(messages: &[Message]) -> String {
+    let turns = messages.iter().map(|message| match message {
+        Message::User(text) => format!("User: {text}\n\n"),
+        Message::Tool { text, .. } => format!("Tool output: {text}\n\n"),
+        Message::Assistant(reply) => {
+            let calls =
+                reply.calls.iter().map(|call| format!("\nCalled {} {}", call.name, call.arguments));
+            format!("Assistant: {}{}\n\n", reply.text, calls.collect::<String>())
+        }
+    });
+    turns.collect()
+}

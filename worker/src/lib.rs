@@ -1,0 +1,18 @@
+//! A worker: one session's agent loop, gate and log. It does not know where it runs.
+//!
+//! Everything here is for one thread, inside a `LocalSet`.
+
+mod agent;
+mod ask;
+mod compaction;
+pub mod controller;
+mod gate;
+mod log;
+mod memory;
+mod opening;
+mod pace;
+mod prompt;
+mod session;
+mod state;
+
+pub use session::{Feed, Session, Update};

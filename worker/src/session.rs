@@ -1,0 +1,261 @@
+//! A session: it takes input, works through its requests one at a time, and can be followed.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
+
+use simplex_models::Model;
+use simplex_schemas::{
+    event::{Action, Delta, Event, Failure, FailureKind, Input, Outcome, RunFinished, Usage},
+    id::{JobId, Seq},
+    record::{Head, Record},
+    settings::{Restore, Setup},
+};
+use simplex_store::{Follower, News, StoreError};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    agent::{Agent, Halt},
+    gate::Gate,
+    log::Log,
+    memory,
+    opening::{self, Hold},
+    prompt,
+};
+
+pub struct Session {
+    setup: Setup,
+    log: Log,
+    model: Model,
+    gate: Gate,
+    /// The current run's.
+    cancel: RefCell<CancellationToken>,
+    /// How a run that is still going should end, once the worker is to stop.
+    stopping: Cell<Option<Outcome>>,
+    stop_jobs: Cell<bool>,
+    fault: RefCell<Option<StoreError>>,
+    wake: Notify,
+    closed: CancellationToken,
+    /// The end of the log as this worker found it.
+    pub opened_at: Seq,
+    _hold: Hold,
+}
+
+impl Session {
+    /// Opens or creates the session. Its log must contain `copy`, the end of its controller's copy.
+    pub fn open(setup: Setup, copy: &Head) -> Result<Rc<Self>, Failure> {
+        let (log, tools, hold) = opening::open(&setup)?;
+        let opened_at =
+            log.records().head().map_err(|e| opening::log_failure(&setup, &e.into()))?.seq;
+        let session = Self {
+            model: Model::new(setup.settings.provider.clone()),
+            gate: Gate::new(tools, &setup),
+            setup,
+            log,
+            cancel: RefCell::default(),
+            stopping: Cell::new(None),
+            stop_jobs: Cell::new(false),
+            fault: RefCell::default(),
+            wake: Notify::new(),
+            closed: CancellationToken::new(),
+            opened_at,
+            _hold: hold,
+        };
+        session.check_copy(copy)?;
+        memory::save(&session.setup, &session.log.state())?;
+        session.begin().map_err(|error| session.failure(&error))?;
+        Ok(session.into())
+    }
+
+    pub(crate) fn check_copy(&self, copy: &Head) -> Result<(), Failure> {
+        if self.log.contains(copy).map_err(|error| self.failure(&error))? {
+            return Ok(());
+        }
+        Err(FailureKind::Storage.because(
+            "The worker's log is missing or differs from the Hub's copy. The history can still be \
+             read. Put the session's folder back, or start a new session.",
+        ))
+    }
+
+    /// Logs an input and acts on it, unless its id has been seen. A worker that is stopping logs
+    /// nothing, so the sender still has it for the next one.
+    pub fn accept(&self, input: Input) {
+        if self.stopping.get().is_none()
+            && let Err(error) = self.try_accept(input)
+        {
+            self.fault.replace(Some(error));
+            self.stop(Outcome::Interrupted);
+        }
+    }
+
+    /// Makes `work` return. A run that is going ends with `outcome`.
+    pub fn stop(&self, outcome: Outcome) {
+        self.stopping.set(self.stopping.get().or(Some(outcome)));
+        self.cancel.borrow().cancel();
+        self.wake.notify_one();
+    }
+
+    /// Works until stopped, or until it has been idle for `idle_limit`. No job outlives it.
+    pub async fn work(&self, idle_limit: Option<Duration>) -> Result<(), Failure> {
+        let _closes = self.closed.clone().drop_guard();
+        let worked = self.work_through_requests(idle_limit).await;
+        self.stop(Outcome::Interrupted);
+        self.gate.tools.jobs.stop_from(JobId(0)).await;
+        let closed = worked.and_then(|()| {
+            self.gate.report_ended_jobs(&self.log)?;
+            self.log.commit()
+        });
+        self.fault.take().map_or(closed, Err).map_err(|error| self.failure(&error))
+    }
+
+    pub fn follow(self: &Rc<Self>, after: Seq) -> Feed {
+        Feed { session: self.clone(), follower: self.log.follow(after) }
+    }
+
+    fn failure(&self, error: &StoreError) -> Failure {
+        opening::log_failure(&self.setup, error)
+    }
+
+    fn runtime(&self) -> String {
+        prompt::runtime(&self.setup, self.gate.tools.jobs.shell_path())
+    }
+
+    fn begin(&self) -> Result<(), StoreError> {
+        opening::close_unfinished(&self.log)?;
+        self.gate.report_ended_jobs(&self.log)?;
+        if self.log.state().started == 0 || self.setup.settings.storage.restore == Restore::Never {
+            let (role, runtime) = (self.setup.settings.prompts.role.clone(), self.runtime());
+            let system = prompt::system(&role, &runtime, None);
+            self.log.append(Event::SessionStarted { session: self.setup.session.clone(), role })?;
+            self.log.append(Event::Prompt { system, runtime, tools: simplex_tools::specs() })?;
+        }
+        self.start_next()
+    }
+
+    fn try_accept(&self, input: Input) -> Result<(), StoreError> {
+        if self.log.has_input(&input.id)? {
+            return Ok(());
+        }
+        self.log.append(Event::Input(input.clone()))?;
+        let is_running = self.log.state().run.is_some();
+        match input.action {
+            Action::Cancel if is_running => self.cancel.borrow().cancel(),
+            Action::Cancel => self.stop_jobs.set(true),
+            Action::Decision { approval, decision } => self.gate.answer(&approval, decision),
+            Action::Message { .. } | Action::Continue | Action::Compact => self.start_next()?,
+        }
+        self.wake.notify_one();
+        self.log.commit()
+    }
+
+    /// A run starts the moment that it can, so a cancel that follows its input always finds it.
+    fn start_next(&self) -> Result<(), StoreError> {
+        let next = self.log.state().queue.front().map(|(_, input)| input.id.clone());
+        let is_free = self.log.state().run.is_none() && self.stopping.get().is_none();
+        let Some(input) = next.filter(|_| is_free) else { return Ok(()) };
+        self.gate.report_ended_jobs(&self.log)?;
+        let runtime = self.runtime();
+        if runtime != self.log.state().runtime {
+            let text = prompt::from_worker(&format!("These sections have changed.\n\n{runtime}"));
+            self.log.append(Event::RuntimeChanged { runtime, text })?;
+        }
+        self.cancel.take();
+        self.log.append(Event::RunStarted { input }).map(drop)
+    }
+
+    async fn work_through_requests(&self, idle_limit: Option<Duration>) -> Result<(), StoreError> {
+        let jobs = &self.gate.tools.jobs;
+        loop {
+            if self.stop_jobs.take() {
+                jobs.stop_from(JobId(0)).await;
+            }
+            let run = self.log.state().run.as_ref().map(|run| (run.events[1], run.action.clone()));
+            if let Some((started, action)) = run {
+                self.run(started, &action).await?;
+                self.start_next()?;
+                self.log.commit()?;
+                continue;
+            } else if self.stopping.get().is_some() {
+                return Ok(());
+            }
+            self.gate.report_ended_jobs(&self.log)?;
+            self.log.commit()?;
+            let idle_limit = idle_limit.filter(|_| self.log.state().jobs.is_empty());
+            tokio::select! {
+                biased;
+                () = self.wake.notified() => {}
+                () = jobs.one_ended() => {}
+                () = tokio::time::sleep(idle_limit.unwrap_or(Duration::MAX)) => return Ok(()),
+            }
+        }
+    }
+
+    async fn run(&self, started: Seq, action: &Action) -> Result<(), StoreError> {
+        let Self { setup, log, model, gate, .. } = self;
+        let cancel = &self.cancel.borrow().clone();
+        let agent = Agent { setup, log, model, gate, cancel, unlogged: Cell::default() };
+        let (outcome, text, error) = match agent.run(action).await {
+            Ok(text) => (Outcome::Completed, text, None),
+            Err(Halt::Log(error)) => return Err(error),
+            Err(Halt::Failed(failure)) => {
+                let is_limit = failure.kind == FailureKind::Limit;
+                (
+                    if is_limit { Outcome::Limit } else { Outcome::Failed },
+                    String::new(),
+                    Some(failure),
+                )
+            }
+            Err(Halt::Cancelled) => {
+                gate.tools.jobs.stop_from(JobId(started)).await;
+                gate.report_ended_jobs(log)?;
+                let outcome = self.stopping.get().unwrap_or(Outcome::Cancelled);
+                if outcome == Outcome::Cancelled && *action != Action::Compact {
+                    log.append(prompt::note(
+                        "The user cancelled that request. Do not resume it unasked.",
+                    ))?;
+                }
+                let stopped =
+                    FailureKind::Worker.because("The worker was stopped. Continue to go on.");
+                (outcome, String::new(), (outcome == Outcome::Interrupted).then_some(stopped))
+            }
+        };
+        let logged = log.state().run.as_ref().map_or(Usage::default(), |run| run.usage);
+        let usage = logged + agent.unlogged.get();
+        log.append(Event::RunFinished(RunFinished { outcome, text, usage, error })).map(drop)
+    }
+}
+
+pub enum Update {
+    Records(Vec<Record>),
+    Deltas(Vec<Delta>),
+}
+
+/// A session's committed events from some point on, and its live text.
+pub struct Feed {
+    session: Rc<Session>,
+    follower: Follower,
+}
+
+impl Feed {
+    /// `None` once the session has closed and all is delivered. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Update>, Failure> {
+        let news = tokio::select! {
+            biased;
+            news = self.follower.next() => news,
+            () = self.session.closed.cancelled() => None,
+        };
+        Ok(match news {
+            None => None,
+            Some(News::Deltas(deltas)) => Some(Update::Deltas(deltas)),
+            Some(News::Events) => {
+                let page = self.session.log.records().page(self.follower.seq);
+                let page = page.map_err(|error| self.session.failure(&error.into()))?;
+                self.follower.seq = page.last().map_or(Seq::MAX, |record| record.envelope.seq);
+                Some(Update::Records(page))
+            }
+        })
+    }
+}

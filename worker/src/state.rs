@@ -1,0 +1,170 @@
+//! What a log amounts to. Live and restored sessions get here by the same fold, which is why a
+//! restart changes no byte of the model's context.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use simplex_models::Message;
+use simplex_schemas::{
+    event::{Action, Compacted, Event, Input, Outcome, Reply, ToolSpec, Usage},
+    id::{ApprovalId, CallId, InputId, JobId, Seq},
+};
+
+/// An estimate that errs high for prose and code. Reported usage corrects it at each reply.
+pub(crate) fn tokens_in(bytes: usize) -> u64 {
+    bytes as u64 / 3 + 4
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct State {
+    /// The `session_started` event; 0 before it.
+    pub started: Seq,
+    pub role: String,
+    /// The surroundings as the model last heard of them.
+    pub runtime: String,
+    /// The latest compaction's event and summary.
+    pub summary: Option<(Seq, String)>,
+    pub context: Context,
+    pub queue: VecDeque<(Seq, Input)>,
+    pub run: Option<Run>,
+    /// The latest message, until it has its final answer.
+    pub request: Option<Request>,
+    /// Calls without a result, and whether each has started.
+    pub calls: Vec<(CallId, bool)>,
+    pub approval: Option<ApprovalId>,
+    /// Each running job's `job_started` event and command.
+    pub jobs: BTreeMap<JobId, (Seq, String)>,
+}
+
+/// What the model is sent. Between two `prompt` events it only grows.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Context {
+    /// The `prompt` event.
+    pub since: Seq,
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    pub messages: Vec<Message>,
+    pub tokens: u64,
+    pub has_reply: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Run {
+    /// Its `input` and `run_started` events.
+    pub events: [Seq; 2],
+    pub action: Action,
+    pub usage: Usage,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Request {
+    events: [Seq; 2],
+    pub text: String,
+}
+
+impl Context {
+    fn push(&mut self, message: Message) {
+        self.tokens = self.tokens.saturating_add(tokens_in(size(&message)));
+        self.messages.push(message);
+    }
+}
+
+pub(crate) fn size(message: &Message) -> usize {
+    match message {
+        Message::User(text) | Message::Tool { text, .. } => text.len(),
+        Message::Assistant(Reply { text, reasoning, calls, .. }) => {
+            let calls = calls.iter().map(|call| call.name.len() + call.arguments.len());
+            text.len() + reasoning.len() + calls.sum::<usize>()
+        }
+    }
+}
+
+pub(crate) fn prompt_tokens(system: &str, tools: &[ToolSpec]) -> u64 {
+    let tools = tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
+    tokens_in(system.len() + tools.sum::<usize>())
+}
+
+impl State {
+    pub fn apply(&mut self, seq: Seq, event: Event) {
+        match event {
+            Event::SessionStarted { role, .. } => {
+                *self = Self { started: seq, role, ..Self::default() }
+            }
+            Event::Prompt { system, runtime, tools } => {
+                let context = &mut self.context;
+                context.tokens += prompt_tokens(&system, &tools);
+                (context.since, context.system, context.tools) = (seq, system, tools);
+                self.runtime = runtime;
+            }
+            Event::RuntimeChanged { runtime, text } => {
+                self.runtime = runtime;
+                self.context.push(Message::User(text));
+            }
+            Event::Note { text } => self.context.push(Message::User(text)),
+            Event::Input(input) if input.action.is_request() => self.queue.push_back((seq, input)),
+            Event::RunStarted { input } => self.start_run(seq, &input),
+            Event::Reply(reply) => self.add_reply(reply),
+            Event::ApprovalRequested(approval) => self.approval = Some(approval.id),
+            Event::ApprovalResolved { .. } => self.approval = None,
+            Event::ToolStarted { call } => {
+                self.calls.iter_mut().for_each(|(id, has_started)| *has_started |= *id == call);
+            }
+            Event::ToolResult { call, text, .. } => {
+                self.calls.retain(|(id, _)| *id != call);
+                self.context.push(Message::Tool { call, text });
+            }
+            Event::JobStarted { job, command } => drop(self.jobs.insert(job, (seq, command))),
+            Event::JobEnded { job, .. } => drop(self.jobs.remove(&job)),
+            Event::Compacted(Compacted { summary, resume, run_usage, .. }) => {
+                self.summary = Some((seq, summary));
+                self.context = Context::default();
+                resume.into_iter().for_each(|text| self.context.push(Message::User(text)));
+                self.run.iter_mut().for_each(|run| run.usage = run_usage);
+            }
+            Event::RunFinished(finished) => {
+                let was_answering =
+                    self.run.take().is_some_and(|run| run.action != Action::Compact);
+                self.request.take_if(|_| was_answering && finished.outcome == Outcome::Completed);
+            }
+            Event::Input(_) | Event::Retry { .. } | Event::CompactionStarted { .. } => {}
+        }
+    }
+
+    /// The events that must be replayed before a compaction made now, to get this state back.
+    pub fn still_counting(&self) -> Vec<Seq> {
+        let mut events = vec![self.started];
+        events.extend(self.request.iter().flat_map(|request| request.events));
+        events.extend(self.run.iter().flat_map(|run| run.events));
+        events.extend(self.queue.iter().map(|(seq, _)| seq));
+        events.extend(self.jobs.values().map(|(seq, _)| seq));
+        events.sort_unstable();
+        events.dedup();
+        events
+    }
+
+    fn start_run(&mut self, seq: Seq, id: &InputId) {
+        let Some((asked, Input { action, .. })) = self.queue.pop_front_if(|(_, i)| i.id == *id)
+        else {
+            return;
+        };
+        let events = [asked, seq];
+        if let Action::Message { text } = &action {
+            self.context.push(Message::User(text.clone()));
+            self.request = Some(Request { events, text: text.clone() });
+        }
+        self.run = Some(Run { events, action, usage: Usage::default() });
+    }
+
+    fn add_reply(&mut self, reply: Reply) {
+        let usage = reply.usage.unwrap_or_default();
+        self.run.iter_mut().for_each(|run| run.usage = run.usage + usage);
+        self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
+        // Providers reject an assistant message with nothing in it.
+        if !reply.text.trim().is_empty() || !reply.calls.is_empty() {
+            self.context.push(Message::Assistant(reply));
+            self.context.has_reply = true;
+        }
+        if usage.input > 0 {
+            self.context.tokens = usage.input.saturating_add(usage.output);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! `read_file`, `write_file` and `edit_file`.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read as _},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use serde::Deserialize;
+use simplex_schemas::mask::MASKED;
+use simplex_system::files::replace;
+use tokio_util::sync::CancellationToken;
+
+use crate::{capture::whole_characters, edit, paths::Places};
+
+/// The largest file that can be edited or replaced. Any size can be read.
+const MAX_EDIT_BYTES: u64 = 64 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Read {
+    pub path: PathBuf,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Write {
+    pub path: PathBuf,
+    content: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Edit {
+    pub path: PathBuf,
+    old: String,
+    new: String,
+    all: Option<bool>,
+}
+
+pub(crate) struct Files {
+    pub places: Places,
+    pub result_bytes: usize,
+    /// Each file's content as the model last knew it.
+    seen: Mutex<HashMap<PathBuf, blake3::Hash>>,
+}
+
+impl Files {
+    pub fn new(places: Places, result_bytes: usize) -> Self {
+        Self { places, result_bytes, seen: Mutex::default() }
+    }
+
+    pub fn read(&self, call: &Read, cancel: &CancellationToken) -> Result<String, String> {
+        self.on_file("read", &call.path, |path| {
+            let (first, most) = (call.offset.unwrap_or(1), call.limit.filter(|&lines| lines > 0));
+            let lines = |file: &mut dyn BufRead| self.lines(file, first.max(1), most, cancel);
+            if size_of_file(path)? > MAX_EDIT_BYTES {
+                return lines(&mut BufReader::with_capacity(1 << 16, File::open(path)?));
+            }
+            let content = fs::read(path)?;
+            let text = lines(&mut &content[..])?;
+            self.seen().insert(path.to_owned(), blake3::hash(&content));
+            Ok(text)
+        })
+    }
+
+    pub fn write(&self, Write { path, content }: &Write) -> Result<String, String> {
+        self.on_file("write", path, |path| {
+            let old = match editable_content(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+                old => old?,
+            };
+            match self.seen().get(path) {
+                _ if old.is_empty() => {}
+                Some(seen) if *seen == blake3::hash(&old) => {}
+                Some(_) => return refuse("it has changed since you read it. Read it again first"),
+                None => return refuse("it exists, and you have not read it. Read it first"),
+            }
+            keep_unseen_bytes(&old, content)?;
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            replace(path, content.as_bytes())?;
+            self.seen().insert(path.to_owned(), blake3::hash(content.as_bytes()));
+            Ok(format!("Wrote {} bytes to {}.", content.len(), self.places.show(path)))
+        })
+    }
+
+    /// Needs no earlier read: `old` must match the file as it is now, and the rest stays.
+    pub fn edit(&self, Edit { path, old, new, all }: &Edit) -> Result<String, String> {
+        self.on_file("edit", path, |path| {
+            let before = editable_content(path)?;
+            let edited =
+                edit::apply(&before, old, new, *all == Some(true), MAX_EDIT_BYTES as usize);
+            let (after, count) = edited.map_err(io::Error::other)?;
+            replace(path, &after)?;
+            // Somebody else's change stays unseen, so that a later write cannot erase it.
+            if let Some(seen) = self.seen().get_mut(path).filter(|s| **s == blake3::hash(&before)) {
+                *seen = blake3::hash(&after);
+            }
+            let matches = if count == 1 { "match" } else { "matches" };
+            Ok(format!("Replaced {count} {matches} in {}.", self.places.show(path)))
+        })
+    }
+
+    fn on_file(
+        &self,
+        verb: &str,
+        path: &Path,
+        work: impl FnOnce(&Path) -> io::Result<String>,
+    ) -> Result<String, String> {
+        let path = self.places.locate(path);
+        work(&path).map_err(|error| format!("Cannot {verb} {}: {error}.", self.places.show(&path)))
+    }
+
+    fn seen(&self) -> MutexGuard<'_, HashMap<PathBuf, blake3::Hash>> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lines(
+        &self,
+        file: &mut dyn BufRead,
+        first: usize,
+        most: Option<usize>,
+        cancel: &CancellationToken,
+    ) -> io::Result<String> {
+        for line in 1..first {
+            if file.skip_until(b'\n')? == 0 || (line % 4096 == 0 && cancel.is_cancelled()) {
+                break;
+            }
+        }
+        let mut window = Vec::new();
+        file.take(self.result_bytes as u64 + 1).read_to_end(&mut window)?;
+        if window.contains(&0) {
+            return refuse("it is not UTF-8 text. Inspect it with the shell");
+        } else if window.is_empty() {
+            let end = format!("[The file ends before line {first}.]");
+            return Ok(if first == 1 { "[The file is empty.]".into() } else { end });
+        }
+        let ends = window.split_inclusive(|&byte| byte == b'\n').scan(0, |end, line| {
+            *end += line.len();
+            Some(*end)
+        });
+        let fitting =
+            ends.take_while(|&end| end <= self.result_bytes).take(most.unwrap_or(usize::MAX));
+        let text = String::from_utf8_lossy;
+        Ok(match fitting.zip(first..).last() {
+            Some((end, _)) if end == window.len() => text(&window).into_owned(),
+            Some((end, last)) => {
+                let (shown, next) = (text(&window[..end]), last + 1);
+                format!("{shown}[Lines {first}-{last}. Go on with offset {next}.]")
+            }
+            None => {
+                let shown = text(whole_characters(&window[..self.result_bytes]));
+                format!("{shown}\n[Line {first} is cut here. Use the shell for the rest of it.]")
+            }
+        })
+    }
+}
+
+fn refuse<T>(why: &str) -> io::Result<T> {
+    Err(io::Error::other(why))
+}
+
+/// Opening a pipe or a device could block for ever.
+fn size_of_file(path: &Path) -> io::Result<u64> {
+    match fs::metadata(path)? {
+        file if file.is_file() => Ok(file.len()),
+        folder if folder.is_dir() => refuse("it is a folder. List it with glob"),
+        _ => refuse("it is not a regular file"),
+    }
+}
+
+fn editable_content(path: &Path) -> io::Result<Vec<u8>> {
+    if size_of_file(path)? > MAX_EDIT_BYTES {
+        return refuse("it is over the limit of 64 MiB. Use the shell");
+    }
+    fs::read(path)
+}
+
+/// Writing back what was read would put the stand-ins in place of what the model could not see.
+fn keep_unseen_bytes(old: &[u8], new: &str) -> io::Result<()> {
+    let is_new = |mark: &str| {
+        !old.is_empty()
+            && new.contains(mark)
+            && memchr::memmem::find(old, mark.as_bytes()).is_none()
+    };
+    if is_new(MASKED) || is_new("\u{fffd}") {
+        return refuse(
+            "that would lose a masked secret or bytes that are not UTF-8. Use edit_file",
+        );
+    }
+    Ok(())
+}

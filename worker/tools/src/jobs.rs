@@ -1,0 +1,271 @@
+//! `shell` and `job`: starting commands, and keeping track of those that go on.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use serde::Deserialize;
+use simplex_schemas::{event::ToolStatus, id::JobId, text};
+use simplex_system::tree::{Started, Stdin, Tree};
+use tokio::{process::Command, sync::Notify};
+
+use crate::{
+    Invocation, Outcome,
+    capture::Capture,
+    job::{CANCEL_GRACE, GRACE, Job, Phase},
+    paths::Places,
+};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+/// A command with a timeout is waited for until then, unless that is longer than this.
+const LONGEST_IMPLIED_WAIT: Duration = Duration::from_secs(3600);
+/// For a program to answer its input.
+const INTERACTIVE_WAIT: Duration = Duration::from_secs(1);
+const MAX_RUNNING: usize = 64;
+/// How many ended jobs can still be read.
+const MAX_ENDED: usize = 32;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Seconds(Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = std::time::TryFromFloatSecsError;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds).map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Shell {
+    command: String,
+    cwd: Option<PathBuf>,
+    timeout: Option<Seconds>,
+    wait: Option<Seconds>,
+    stdin: Option<Keyboard>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Keyboard {
+    Pipe,
+    Pty,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Control {
+    action: Verb,
+    id: Option<JobId>,
+    cursor: Option<u64>,
+    input: Option<String>,
+    wait: Option<Seconds>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Verb {
+    List,
+    Read,
+    Write,
+    Wait,
+    Stop,
+}
+
+impl Control {
+    pub fn writes(&self) -> bool {
+        self.action == Verb::Write
+    }
+
+    /// A wait is not, since the calls after it are meant to see what the job did.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.action, Verb::List | Verb::Read)
+    }
+}
+
+pub struct EndedJob {
+    pub status: String,
+    /// The model has already seen it end.
+    pub is_known: bool,
+}
+
+struct Listed {
+    job: Rc<Job>,
+    is_known_over: bool,
+}
+
+pub struct Jobs {
+    places: Places,
+    result_bytes: usize,
+    env: BTreeMap<String, String>,
+    shell: &'static str,
+    listed: RefCell<BTreeMap<JobId, Listed>>,
+    one_ended: Rc<Notify>,
+}
+
+impl Jobs {
+    pub(crate) fn new(places: Places, result_bytes: usize, env: BTreeMap<String, String>) -> Self {
+        let shell =
+            ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+        let shell = shell.unwrap_or("/bin/sh");
+        Self {
+            places,
+            result_bytes,
+            env,
+            shell,
+            listed: RefCell::default(),
+            one_ended: Rc::default(),
+        }
+    }
+
+    pub fn shell_path(&self) -> &str {
+        self.shell
+    }
+
+    /// How a job ended, which from then on counts as known; `None` while it runs.
+    pub fn take_end(&self, id: JobId) -> Option<EndedJob> {
+        match self.listed.borrow_mut().get_mut(&id) {
+            None => Some(EndedJob { status: "stopped with its worker".into(), is_known: false }),
+            Some(Listed { job, is_known_over }) => job.phase().is_over().then(|| EndedJob {
+                status: job.phase().to_string(),
+                is_known: std::mem::replace(is_known_over, true),
+            }),
+        }
+    }
+
+    /// Returns some time after a command has ended.
+    pub async fn one_ended(&self) {
+        self.one_ended.notified().await;
+    }
+
+    /// Stops the jobs from `first` on, without delay.
+    pub async fn stop_from(&self, first: JobId) {
+        let jobs: Vec<_> =
+            self.listed.borrow().range(first..).map(|(_, l)| l.job.clone()).collect();
+        join_all(jobs.iter().map(|job| job.stop(CANCEL_GRACE))).await;
+    }
+
+    pub(crate) async fn shell(&self, shell: Shell, call: &Invocation<'_>) -> Outcome {
+        let limit = shell.timeout.map(|Seconds(limit)| limit).filter(|limit| !limit.is_zero());
+        let wait = match (shell.wait, &shell.stdin, limit) {
+            (Some(Seconds(wait)), ..) => wait,
+            (None, Some(_), _) => INTERACTIVE_WAIT,
+            (None, None, Some(limit)) if limit <= LONGEST_IMPLIED_WAIT => Duration::MAX,
+            (None, None, _) => DEFAULT_WAIT,
+        };
+        let job = match self.start(shell, limit.unwrap_or(Duration::MAX), call.job) {
+            Ok(job) => job,
+            Err(why) => return Err(format!("Not run: {why}.")).into(),
+        };
+        job.watch(|phase| phase != Phase::Running, wait, call).await;
+        if job.phase().is_over() {
+            return report(&job, None, None, call);
+        }
+        self.list(call.job, job.clone());
+        Outcome {
+            left_running: Some(job.command.clone()),
+            ..report(&job, Some(call.job), None, call)
+        }
+    }
+
+    fn start(&self, shell: Shell, limit: Duration, id: JobId) -> Result<Rc<Job>, String> {
+        let cwd = shell.cwd.map_or(self.places.workspace.clone(), |cwd| self.places.locate(&cwd));
+        if !cwd.is_dir() {
+            return Err(format!("{} is not a folder", cwd.display()));
+        }
+        if self.listed.borrow().values().filter(|l| !l.job.phase().is_over()).count() >= MAX_RUNNING
+        {
+            return Err(format!("{MAX_RUNNING} jobs are running, which is the limit. Stop one"));
+        }
+        let (stdin, terminal) = match shell.stdin {
+            None => (Stdin::Closed, "dumb"),
+            Some(Keyboard::Pipe) => (Stdin::Pipe, "dumb"),
+            Some(Keyboard::Pty) => (Stdin::Terminal, "xterm"),
+        };
+        let mut command = Command::new(self.shell);
+        command.arg("-c").arg(&shell.command).current_dir(cwd);
+        command.envs([("TERM", terminal), ("PAGER", "cat"), ("GIT_PAGER", "cat")]).envs(&self.env);
+        let Started { mut tree, input, output } = Tree::start(command, stdin)
+            .map_err(|e| format!("{} did not start: {e}", self.shell))?;
+        let capture = Capture::new(self.places.output.join(format!("{id}.log")), self.result_bytes);
+        let job = Rc::new(Job::new(text::one_line(&shell.command, 200), capture, input));
+        let (running, one_ended) = (job.clone(), self.one_ended.clone());
+        tokio::task::spawn_local(async move {
+            running.run(&mut tree, output, limit).await;
+            one_ended.notify_one();
+            tree.gone().await;
+        });
+        Ok(job)
+    }
+
+    fn list(&self, id: JobId, job: Rc<Job>) {
+        let mut listed = self.listed.borrow_mut();
+        listed.insert(id, Listed { job, is_known_over: false });
+        let ended = listed.iter().rev().filter(|(_, listed)| listed.is_known_over);
+        for id in ended.skip(MAX_ENDED).map(|(id, _)| *id).collect::<Vec<_>>() {
+            listed.remove(&id);
+        }
+    }
+
+    pub(crate) async fn control(&self, control: Control, call: &Invocation<'_>) -> Outcome {
+        if control.action == Verb::List {
+            return Ok(self.listing()).into();
+        }
+        let found =
+            control.id.and_then(|id| Some((id, self.listed.borrow().get(&id)?.job.clone())));
+        let Some((id, job)) = found else {
+            return Err(format!("Give the `id` of a job.\n{}", self.listing())).into();
+        };
+        let wait = |default| control.wait.map_or(default, |Seconds(wait)| wait);
+        match (control.action, &control.input) {
+            (Verb::List | Verb::Read, _) => {}
+            (Verb::Wait, _) => job.watch(Phase::is_over, wait(Duration::MAX), call).await,
+            (Verb::Stop, _) => job.stop(GRACE).await,
+            (Verb::Write, None) => return Err("Give the `input` to write.".to_owned()).into(),
+            (Verb::Write, Some(input)) => match job.write(input, call).await {
+                Ok(()) => job.watch(Phase::is_over, wait(INTERACTIVE_WAIT), call).await,
+                Err(why) => return Err(format!("Job {id}: {}. {why}", job.phase())).into(),
+            },
+        }
+        if let Some(listed) = self.listed.borrow_mut().get_mut(&id) {
+            listed.is_known_over = job.phase().is_over();
+        }
+        report(&job, Some(id), control.cursor, call)
+    }
+
+    fn listing(&self) -> String {
+        let listed = self.listed.borrow();
+        let lines =
+            listed.iter().map(|(id, l)| format!("job {id}, {}: {}", l.job.phase(), l.job.command));
+        if listed.is_empty() { "[No jobs.]".into() } else { lines.collect::<Vec<_>>().join("\n") }
+    }
+}
+
+/// The output that the model has not read, or a page from `cursor`, and how the command stands.
+fn report(job: &Job, id: Option<JobId>, cursor: Option<u64>, call: &Invocation<'_>) -> Outcome {
+    let (phase, capture) = (job.phase(), job.capture.borrow());
+    let (mut text, next) = match cursor {
+        Some(cursor) => capture.page(cursor, phase.is_over()),
+        None => capture.excerpt(job.cursor.get(), phase.is_over()),
+    };
+    job.cursor.set(next.max(job.cursor.get()));
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    if phase == Phase::Stopped && call.cancel.is_cancelled() {
+        text += "[Cancelled. The command had started, and may have done part of its work.]";
+        return Outcome::new(ToolStatus::Cancelled, text);
+    }
+    text += &match id {
+        Some(id) => format!("[job {id}: {phase}; cursor {next} of {}]", capture.total()),
+        None => format!("[{phase}]"),
+    };
+    Outcome::new(if phase.is_failure() { ToolStatus::Error } else { ToolStatus::Ok }, text)
+}

@@ -1,0 +1,169 @@
+//! The built-in tools. Each says what a call would do before it does it, and the gate decides.
+
+mod capture;
+mod edit;
+mod files;
+mod job;
+mod jobs;
+mod paths;
+mod search;
+mod specs;
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+pub use jobs::{EndedJob, Jobs};
+pub use paths::Places;
+use serde::de::DeserializeOwned;
+use simplex_schemas::{
+    event::{ToolCall, ToolStatus},
+    id::JobId,
+    text,
+};
+pub use specs::specs;
+use tokio_util::sync::CancellationToken;
+
+/// A call whose arguments have been checked.
+pub struct Call(Kind);
+
+enum Kind {
+    Shell(jobs::Shell),
+    Job(jobs::Control),
+    File(FileCall),
+}
+
+enum FileCall {
+    Read(files::Read),
+    Write(files::Write),
+    Edit(files::Edit),
+    Grep(search::Grep),
+    Glob(search::Glob),
+}
+
+/// What a call would do. Paths have their symlinks resolved.
+pub enum Effect {
+    /// Looks at, or stops, the session's own jobs.
+    OwnJobs,
+    Read(PathBuf),
+    Write(PathBuf),
+    Execute,
+}
+
+/// What a call is given to run with.
+pub struct Invocation<'a> {
+    /// The number for a command that this call starts.
+    pub job: JobId,
+    pub cancel: &'a CancellationToken,
+    pub on_output: &'a dyn Fn(&str),
+}
+
+pub struct Outcome {
+    pub status: ToolStatus,
+    pub text: String,
+    /// The command, if this call left it running as a job.
+    pub left_running: Option<String>,
+}
+
+impl Outcome {
+    pub fn new(status: ToolStatus, text: impl Into<String>) -> Self {
+        Self { status, text: text.into(), left_running: None }
+    }
+}
+
+/// A tool's failure is a result that the model reads.
+impl From<Result<String, String>> for Outcome {
+    fn from(result: Result<String, String>) -> Self {
+        result.map_or_else(|e| Self::new(ToolStatus::Error, e), |t| Self::new(ToolStatus::Ok, t))
+    }
+}
+
+impl Call {
+    pub fn parse(call: &ToolCall) -> Result<Self, String> {
+        Ok(Self(match call.name.as_str() {
+            "shell" => Kind::Shell(arguments(call)?),
+            "job" => Kind::Job(arguments(call)?),
+            "read_file" => Kind::File(FileCall::Read(arguments(call)?)),
+            "write_file" => Kind::File(FileCall::Write(arguments(call)?)),
+            "edit_file" => Kind::File(FileCall::Edit(arguments(call)?)),
+            "grep" => Kind::File(FileCall::Grep(arguments(call)?)),
+            "glob" => Kind::File(FileCall::Glob(arguments(call)?)),
+            other => {
+                let names: Vec<_> = specs().into_iter().map(|spec| spec.name).collect();
+                let (other, names) = (text::one_line(other, 100), names.join(", "));
+                return Err(format!("There is no tool `{other}`. The tools are {names}."));
+            }
+        }))
+    }
+
+    /// Such calls can run side by side.
+    pub fn is_read_only(&self) -> bool {
+        match &self.0 {
+            Kind::Shell(_) | Kind::File(FileCall::Write(_) | FileCall::Edit(_)) => false,
+            Kind::File(FileCall::Read(_) | FileCall::Grep(_) | FileCall::Glob(_)) => true,
+            Kind::Job(control) => control.is_read_only(),
+        }
+    }
+}
+
+fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T, String> {
+    let refuse = |why: String| format!("Not run: invalid arguments: {}", text::one_line(&why, 400));
+    let object: serde_json::Map<_, _> =
+        serde_json::from_str(&call.arguments).map_err(|error| refuse(error.to_string()))?;
+    serde_path_to_error::deserialize(object).map_err(|error| refuse(error.to_string()))
+}
+
+/// One session's tools. They must be used on a `LocalSet` on the main thread.
+pub struct Toolbox {
+    pub jobs: Jobs,
+    files: Arc<files::Files>,
+}
+
+impl Toolbox {
+    /// No result is much longer than `result_bytes`. Commands get `env` and the usual variables.
+    pub fn new(places: Places, result_bytes: usize, env: BTreeMap<String, String>) -> Self {
+        Self {
+            jobs: Jobs::new(places.clone(), result_bytes, env),
+            files: Arc::new(files::Files::new(places, result_bytes)),
+        }
+    }
+
+    pub fn places(&self) -> &Places {
+        &self.files.places
+    }
+
+    pub fn effect(&self, Call(kind): &Call) -> Effect {
+        let at = |path| self.places().locate(path);
+        match kind {
+            Kind::Job(control) if !control.writes() => Effect::OwnJobs,
+            Kind::Shell(_) | Kind::Job(_) => Effect::Execute,
+            Kind::File(FileCall::Read(read)) => Effect::Read(at(&read.path)),
+            Kind::File(FileCall::Grep(grep)) => Effect::Read(at(grep.root())),
+            Kind::File(FileCall::Glob(glob)) => Effect::Read(self.places().locate(&glob.split().0)),
+            Kind::File(FileCall::Write(write)) => Effect::Write(at(&write.path)),
+            Kind::File(FileCall::Edit(edit)) => Effect::Write(at(&edit.path)),
+        }
+    }
+
+    pub async fn run(&self, call: Call, invocation: Invocation<'_>) -> Outcome {
+        let can_abandon = call.is_read_only();
+        let call = match call.0 {
+            Kind::Shell(shell) => return self.jobs.shell(shell, &invocation).await,
+            Kind::Job(control) => return self.jobs.control(control, &invocation).await,
+            Kind::File(call) => call,
+        };
+        let (files, cancel) = (self.files.clone(), invocation.cancel.clone());
+        let work = tokio::task::spawn_blocking(move || match call {
+            FileCall::Read(read) => files.read(&read, &cancel),
+            FileCall::Write(write) => files.write(&write),
+            FileCall::Edit(edit) => files.edit(&edit),
+            FileCall::Grep(grep) => grep.run(&files, &cancel),
+            FileCall::Glob(glob) => glob.run(&files, &cancel),
+        });
+        tokio::select! {
+            biased;
+            () = invocation.cancel.cancelled(), if can_abandon => {
+                Outcome::new(ToolStatus::Cancelled, "Cancelled.")
+            }
+            done = work => done.unwrap_or_else(|panic| Err(panic.to_string())).into(),
+        }
+    }
+}

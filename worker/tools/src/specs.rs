@@ -1,0 +1,97 @@
+//! The tools as the model sees them. Every word here is paid for in every request, and has to fit
+//! a 4,096-token window.
+
+use serde_json::{Map, Value, json};
+use simplex_schemas::event::ToolSpec;
+
+/// A parameter's name, type and description. The first `required` of them must be given.
+fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str)]) -> ToolSpec {
+    let properties = all.iter().map(|&(name, kind, description)| {
+        let mut schema = match kind.contains('|') {
+            true => json!({"type": "string", "enum": kind.split('|').collect::<Vec<_>>()}),
+            false => json!({"type": kind}),
+        };
+        if !description.is_empty() {
+            schema["description"] = description.into();
+        }
+        (name.to_owned(), schema)
+    });
+    let properties: Map<String, Value> = properties.collect();
+    let required: Vec<_> = all[..required].iter().map(|(name, ..)| name).collect();
+    let parameters = json!({"type": "object", "properties": properties, "required": required});
+    ToolSpec {
+        name: name.into(),
+        description: description.into(),
+        parameters: parameters.to_string(),
+    }
+}
+
+pub fn specs() -> Vec<ToolSpec> {
+    let path = ("path", "string", "");
+    vec![
+        spec(
+            "shell",
+            "Run a command in a new shell. If it is still running after `wait`, it goes on as a job.",
+            1,
+            &[
+                ("command", "string", ""),
+                ("cwd", "string", ""),
+                ("timeout", "number", "Seconds until it is killed"),
+                ("wait", "number", "Seconds; default 30, or the timeout"),
+                ("stdin", "pipe|pty", "Keep input open for job write; pty gives it a terminal"),
+            ],
+        ),
+        spec(
+            "job",
+            "Control jobs. `wait` returns when the job ends: use it instead of polling.",
+            1,
+            &[
+                ("action", "list|read|write|wait|stop", ""),
+                ("id", "integer", ""),
+                ("cursor", "integer", "Byte to read from; default is unread output"),
+                ("input", "string", "Text to write, with any newline; empty closes input"),
+                ("wait", "number", "Most seconds to wait"),
+            ],
+        ),
+        spec(
+            "read_file",
+            "Read a text file.",
+            1,
+            &[path, ("offset", "integer", "First line, from 1"), ("limit", "integer", "Lines")],
+        ),
+        spec(
+            "write_file",
+            "Create a file, or replace one that you have read.",
+            2,
+            &[path, ("content", "string", "")],
+        ),
+        spec(
+            "edit_file",
+            "Replace `old`, which must match the file exactly and only once, with `new`.",
+            3,
+            &[
+                path,
+                ("old", "string", ""),
+                ("new", "string", ""),
+                ("all", "boolean", "Every match"),
+            ],
+        ),
+        spec(
+            "grep",
+            "Search files for a regex. Skips git-ignored files.",
+            1,
+            &[
+                ("pattern", "string", ""),
+                path,
+                ("glob", "string", "Such as *.rs"),
+                ("ignore_case", "boolean", ""),
+            ],
+        ),
+        spec(
+            "glob",
+            "List paths that match a pattern such as src/**/*.rs. Skips git-ignored files.",
+            1,
+            &[("pattern", "string", ""), path],
+        ),
+    ]
+}
