@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use simplex_manager::{Description, ManageError};
+use simplex_manager::{Code, Description, ManageError};
 use simplex_schemas::{
     event::{Failure, FailureKind},
-    frame::Welcome,
+    frame::{self, Welcome},
     id::Seq,
     settings::Setup,
 };
@@ -165,7 +165,12 @@ impl Supervisor {
         if self.hub.registry.head(self.key).await?.seq == 0 {
             target.prepare().await?;
         }
-        let Description { directory, workspace: fresh, .. } = target.start(&env).await?;
+        let Description { directory, workspace: fresh, .. } = match target.start(&env).await {
+            Err(error) if error.code == Code::NotFound => {
+                return Err(End::Failed(frame::log_is_lost()));
+            }
+            started => started?,
+        };
         if session.workspace.is_none() {
             self.hub.registry.set_workspace(self.key, fresh.clone()).await?;
         }

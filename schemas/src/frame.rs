@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    event::{Delta, Failure, Input},
+    event::{Delta, Failure, FailureKind, Input},
     id::SessionId,
     record::{Head, Record},
     settings::Setup,
@@ -65,4 +65,12 @@ pub struct Welcome {
     /// The end of the Hub's copy. The worker's log must contain it, and events resume after it.
     pub head: Head,
     pub setup: Option<Box<Setup>>,
+}
+
+/// A worker cannot go on from the Hub's copy.
+pub fn log_is_lost() -> Failure {
+    FailureKind::Storage.because(
+        "The worker's log is missing or differs from the Hub's copy. The history can still be \
+         read. Put the session's folder back, or start a new session.",
+    )
 }

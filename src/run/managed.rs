@@ -1,6 +1,6 @@
 //! A worker that the manager started: its controllers connect to the socket that it inherits.
 
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use simplex_system::{signals::Signals, socket, wire};
 use simplex_worker::controller;
 
@@ -19,6 +19,6 @@ pub async fn serve() -> Result<Exit, Refusal> {
             }
         }
     });
-    controller::serve(connections, async { drop(signals.next().await) }).await?;
+    controller::serve(connections, signals.next().map(|_| ())).await?;
     Ok(Exit::Completed)
 }

@@ -7,7 +7,7 @@ mod trust;
 mod view;
 
 use std::{
-    io::{self, IsTerminal, Read},
+    io::{self, IsTerminal},
     path::PathBuf,
 };
 
@@ -17,7 +17,7 @@ use simplex_schemas::{
     id::SessionId,
     settings::ApprovalMode,
 };
-use simplex_system::keeper;
+use simplex_system::{files, keeper};
 
 use crate::exit::{Exit, Refusal};
 
@@ -67,13 +67,11 @@ fn under_keeper(work: impl Future<Output = Result<Exit, Refusal>>) -> Result<Exi
 }
 
 fn read_prompt() -> Result<String, Refusal> {
-    let mut prompt = String::new();
-    let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 4).read_to_string(&mut prompt);
-    match read {
-        Ok(0) => {
+    match files::read_text(io::stdin(), MAX_MESSAGE_BYTES) {
+        Ok(prompt) if prompt.is_empty() => {
             Err(Refusal::usage("There is no prompt. Give one as an argument or on standard input."))
         }
-        Ok(_) => Ok(prompt),
+        Ok(prompt) => Ok(prompt),
         Err(error) => {
             Err(Refusal::usage(format!("Cannot read the prompt from standard input: {error}.")))
         }

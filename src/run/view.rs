@@ -137,13 +137,17 @@ impl View {
         self.line(&format!("Approval needed for {tool}"));
         for (name, value) in serde_json::from_str::<Map<_, _>>(arguments).unwrap_or_default() {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            self.line(&format!("  {name}: {}", value.replace('\n', "\n  │ ")));
+            self.line(&format!(
+                "  {name}: {}",
+                value.replace('\r', "\\u000d").replace('\n', "\n  │ ")
+            ));
         }
         screen::say(&format!("{reason}. Approve? [y/N] "));
     }
 
     fn ending(&mut self, RunFinished { outcome, text, error, .. }: &RunFinished) -> io::Result<()> {
         let unshown = std::mem::take(&mut self.streamed);
+        let is_on_screen = self.is_watched && io::stdout().is_terminal();
         if *outcome != Outcome::Completed {
             if !self.is_watched {
                 self.line(&unshown);
@@ -151,7 +155,7 @@ impl View {
             self.line(
                 &error.as_ref().map_or("Cancelled.".into(), |error| format!("simplex: {error}")),
             );
-        } else if !text.is_empty() && !(self.is_watched && io::stdout().is_terminal()) {
+        } else if !text.is_empty() && !is_on_screen {
             screen::print(text)?;
         }
         Ok(())

@@ -27,15 +27,20 @@ pub fn credential_places() -> Vec<PathBuf> {
     env::home_dir().map_or_else(Vec::new, under)
 }
 
+/// Reads UTF-8 text, and stops as soon as there is more than `limit`.
+pub fn read_text(from: impl Read, limit: usize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if from.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(io::Error::other(format!("it is over the limit of {} KiB", limit >> 10)));
+    }
+    io::read_to_string(&bytes[..])
+}
+
 /// A configuration file, or `None` if there is none.
 pub fn read_source(path: &Path) -> Result<Option<Source>, Problem> {
     let name = path.display().to_string();
-    let mut text = String::new();
-    // Reading past the limit lets the parser see that it was passed.
-    let read =
-        File::open(path).and_then(|f| f.take(MAX_FILE_BYTES as u64 + 4).read_to_string(&mut text));
-    match read {
-        Ok(_) => Ok(Some(Source { name, text })),
+    match File::open(path).and_then(|file| read_text(file, MAX_FILE_BYTES)) {
+        Ok(text) => Ok(Some(Source { name, text })),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
             Err(Problem::in_file(name, "is not UTF-8 text. Save it as UTF-8."))

@@ -1,1 +1,104 @@
+//! A seeded property test: whatever a session did, and wherever it was cut off, restoring it from
+//! its last checkpoint gives the state that reading its whole log gives.
 
+use simplex_schemas::{
+    event::{
+        Action, Compacted, Input, Outcome, Reply, RunFinished, ToolCall, ToolStatus, Trigger, Usage,
+    },
+    id::{CallId, JobId, SessionId},
+};
+
+use super::*;
+use crate::opening::close_unfinished;
+
+/// Events that could come next.
+fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
+    let text = rng.u32(..).to_string().repeat(*rng.choice(&[1, 1, 1, 600]).unwrap());
+    let usage = Usage { input: rng.u64(..3) * 1000, output: rng.u64(..100), cached: 0 };
+    let prompt = Event::Prompt { system: text.clone(), runtime: text.clone(), tools: Vec::new() };
+    let job = state.jobs.keys().next().copied();
+    vec![match (rng.usize(..10), &state.run, state.calls.first()) {
+        _ if state.started == 0 => {
+            return vec![
+                Event::SessionStarted { session: SessionId::random(), role: text },
+                prompt,
+            ];
+        }
+        (0, ..) => Event::Input(
+            rng.choice([Action::Continue, Action::Compact, Action::Cancel]).unwrap().into(),
+        ),
+        (1, ..) => Event::Input(Action::Message { text }.into()),
+        (_, None, _) => match state.queue.front() {
+            Some((_, Input { id, .. })) => Event::RunStarted { input: id.clone() },
+            None => Event::RuntimeChanged { runtime: text.clone(), text },
+        },
+        (_, _, Some((call, false))) => Event::ToolStarted { call: call.clone() },
+        (_, _, Some((call, true))) => {
+            Event::ToolResult { call: call.clone(), status: ToolStatus::Ok, text }
+        }
+        (2, ..) if let Some(job) = job => Event::JobEnded { job, status: text },
+        (2 | 3, ..) => Event::JobStarted { job: JobId(rng.u64(..)), command: text },
+        (4, ..) => {
+            let (kept, resume) = (state.still_counting(), rng.bool().then(|| text.clone()));
+            let trigger = Trigger::Manual;
+            let done = Compacted {
+                trigger,
+                summary: text,
+                resume,
+                kept,
+                tokens_before: 0,
+                tokens_after: 0,
+                run_usage: usage,
+            };
+            return vec![Event::Compacted(done), prompt];
+        }
+        (5..=7, ..) => {
+            let outcome = rng.choice([Outcome::Completed, Outcome::Limit]).unwrap();
+            Event::RunFinished(RunFinished { outcome, text, usage, error: None })
+        }
+        _ => {
+            let call = |n: usize| ToolCall {
+                id: CallId(n.to_string()),
+                name: "t".into(),
+                arguments: "{}".into(),
+            };
+            Event::Reply(Reply {
+                text,
+                calls: (0..rng.usize(..3)).map(call).collect(),
+                usage: Some(usage),
+                ..Reply::default()
+            })
+        }
+    }]
+}
+
+#[test]
+fn restoring_from_the_last_checkpoint_equals_the_live_state() {
+    for seed in 0..10 {
+        let (log, mut rng) =
+            (Log::open(None, Mask::default()).unwrap(), fastrand::Rng::with_seed(seed));
+        for _ in 0..200 {
+            let events = next_events(&log.state(), &mut rng);
+            for event in events {
+                log.append(event).unwrap();
+            }
+            if rng.usize(..25) == 0 {
+                close_unfinished(&log).unwrap();
+                assert!(log.state().run.is_none() && log.state().calls.is_empty());
+            }
+            log.commit().unwrap();
+            assert_eq!(restore(log.records()).unwrap(), *log.state(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn an_input_is_known_from_its_append_and_shown_from_its_commit() {
+    let log = Log::open(None, Mask::default()).unwrap();
+    let input = Input::from(Action::Cancel);
+    assert!(!log.has_input(&input.id).unwrap());
+    log.append(Event::Input(input.clone())).unwrap();
+    assert!(log.has_input(&input.id).unwrap() && log.records().page(0).unwrap().is_empty());
+    log.commit().unwrap();
+    assert!(log.has_input(&input.id).unwrap() && log.records().page(0).unwrap().len() == 1);
+}

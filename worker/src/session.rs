@@ -9,6 +9,7 @@ use std::{
 use simplex_models::Model;
 use simplex_schemas::{
     event::{Action, Delta, Event, Failure, FailureKind, Input, Outcome, RunFinished, Usage},
+    frame,
     id::{JobId, Seq},
     record::{Head, Record},
     settings::{Restore, Setup},
@@ -71,13 +72,8 @@ impl Session {
     }
 
     pub(crate) fn check_copy(&self, copy: &Head) -> Result<(), Failure> {
-        if self.log.contains(copy).map_err(|error| self.failure(&error))? {
-            return Ok(());
-        }
-        Err(FailureKind::Storage.because(
-            "The worker's log is missing or differs from the Hub's copy. The history can still be \
-             read. Put the session's folder back, or start a new session.",
-        ))
+        let is_contained = self.log.contains(copy).map_err(|error| self.failure(&error))?;
+        is_contained.then_some(()).ok_or_else(frame::log_is_lost)
     }
 
     /// Logs an input and acts on it, unless its id has been seen. A worker that is stopping logs

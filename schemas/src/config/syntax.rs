@@ -2,7 +2,9 @@
 
 use std::{cell::RefCell, fmt};
 
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::{Map, Value};
 
 const MAX_DEPTH: usize = 64;
@@ -48,8 +50,7 @@ impl Syntax {
         seed: S,
     ) -> Result<S::Value, (Option<usize>, String)> {
         match self {
-            Self::Yaml => seed
-                .deserialize(serde_yaml::Deserializer::from_str(text))
+            Self::Yaml => read_yaml(text, seed)
                 .map_err(|error| (error.location().map(|at| at.line()), error.to_string())),
             Self::Jsonc => {
                 seed.deserialize(&mut json5::Deserializer::from_str(text)).map_err(jsonc_error)
@@ -67,6 +68,29 @@ impl Syntax {
                 format!("not valid JSONC: {message}. Check the commas, quotes and braces there.")
             }
         }
+    }
+}
+
+/// Further documents must be empty, as after a closing `---`. Reading them gives a fault there its
+/// line.
+fn read_yaml<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: S) -> serde_yaml::Result<S::Value> {
+    let mut documents = serde_yaml::Deserializer::from_str(text);
+    let first = seed
+        .deserialize(documents.next().ok_or_else(|| serde_yaml::Error::custom("it is empty"))?)?;
+    documents.try_for_each(|document| document.deserialize_any(NoMore)).map(|()| first)
+}
+
+struct NoMore;
+
+impl Visitor<'_> for NoMore {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no second document")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
     }
 }
 

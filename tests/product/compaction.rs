@@ -1,0 +1,213 @@
+//! Manual and automatic compaction.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+fn with_worker(worker: Value) -> Site {
+    let site = Site::new();
+    site.configure(json!({"worker": worker}));
+    site
+}
+
+fn system(request: &Value) -> &str {
+    text(&request["messages"][0]["content"])
+}
+
+fn full() -> Step {
+    shell("true").using(5000)
+}
+
+#[test]
+fn past_the_threshold_the_task_goes_on_from_a_summary() {
+    let site = with_worker(json!({"auto_compact_threshold": 5000}));
+    site.model.will([shell("echo early"), full(), shell("true"), say("done")]);
+    let run = site.ask("the task").completed();
+    let [first, _, summary, resumed, _] = &site.model.requests()[..] else {
+        panic!("not five requests")
+    };
+    assert_has(&texts(summary).concat(), &["the task", "early", "User's rules"]);
+    assert!(
+        system(resumed).starts_with(system(first))
+            && system(resumed).ends_with("memory.md:\n\nSUMMARY")
+    );
+    let [resumption] = &texts(resumed)[..] else { panic!("history remains") };
+    assert_has(resumption, &["user: [Simplex] ", "open request:\n\nthe task"]);
+    assert_eq!(site.read(site.in_session("memory.md")), "SUMMARY");
+    assert_eq!(fields(&run.events, "compacted", "trigger"), ["threshold"]);
+    assert_eq!(run.ending()["usage"], json!({"input": 5400, "output": 50, "cached": 0}));
+}
+
+#[test]
+fn a_final_answer_completes_and_the_next_message_survives_its_compaction() {
+    let site = with_worker(json!({"auto_compact_threshold": 5000}));
+    site.model.will([say("first answer").using(9000), say("second answer")]);
+    assert!(of_type(&site.ask("one").completed().events, "compaction_started").is_empty());
+    site.ask("two").completed();
+    let requests = site.model.requests();
+    assert_eq!(texts(&requests[1])[..2], ["user: one", "assistant: first answer"]);
+    assert_eq!((texts(&requests[1]).len(), texts(&requests[2])), (3, vec!["user: two".to_owned()]));
+}
+
+#[test]
+fn no_threshold_means_no_compaction_and_a_percentage_is_of_the_window() {
+    for (threshold, compactions) in
+        [(Value::Null, 0), (json!(0), 0), (json!("51%"), 0), (json!("50%"), 1)]
+    {
+        let site = Site::new();
+        site.configure(json!({"providers": {"p": {"context_window": 10000}}, "worker": {"auto_compact_threshold": threshold}}));
+        site.model.will([full(), say("done")]);
+        assert_eq!(
+            of_type(&site.ask("go").completed().events, "compacted").len(),
+            compactions,
+            "{threshold}"
+        );
+    }
+}
+
+#[test]
+fn the_exchange_cap_is_a_fallback_and_each_request_has_its_own_attempts() {
+    let site = with_worker(
+        json!({"auto_compact_threshold": 99999, "max_exchanges": 2, "max_auto_compactions": 2}),
+    );
+    site.model.will((0..8).map(|_| shell("true")).chain([say("done")]));
+    let run = site.ask("go").exits(3);
+    assert_eq!(fields(&run.events, "compacted", "trigger"), ["exchange_cap"; 2]);
+    assert_has(&run.error(), &["`worker.max_auto_compactions` (2)"]);
+    assert_eq!(of_type(&site.ask("/continue").completed().events, "compacted").len(), 1);
+}
+
+#[test]
+fn an_immediate_retrigger_fails_instead_of_looping() {
+    let site = with_worker(json!({"auto_compact_threshold": 5000}));
+    site.model.will([full(), full()]);
+    let run = site.ask("go").exits(1);
+    assert_has(&run.error(), &["compaction: ", "immediately", "`worker.auto_compact_threshold`"]);
+    assert_eq!(site.model.requests().len(), 3);
+}
+
+#[test]
+fn a_blank_or_failed_summary_ends_the_request_and_keeps_the_history() {
+    for summary in [say(" \n"), Step::error(400, "no"), shell("touch ran")] {
+        let site = with_worker(json!({"auto_compact_threshold": 5000}));
+        site.model.will([full(), say("done")]);
+        site.model.will_summarise([summary]);
+        assert_has(
+            &site.ask("the task").exits(1).error(),
+            &["Compaction failed, and the history is unchanged."],
+        );
+        assert_eq!(site.model.requests().len(), 2);
+        assert!(!site.in_session("memory.md").exists() && !site.path("work/ran").exists());
+        site.configure(json!({}));
+        site.ask("/continue").completed();
+        assert_eq!(
+            texts(&site.model.last_request())[..3],
+            ["user: the task", "assistant: ", "tool: [exit status 0]"]
+        );
+    }
+}
+
+#[test]
+fn cancel_stops_the_summary_too() {
+    let site = with_worker(json!({"auto_compact_threshold": 5000}));
+    site.model.will([full()]);
+    site.model.will_summarise([Step::Stall("half a summary")]);
+    let running = site.start("go");
+    site.model.wait_for_requests(2);
+    signal(running.pid(), Signal::SIGINT);
+    let run = running.finish().exits(130);
+    assert!(of_type(&run.events, "compacted").is_empty() && !run.stdout.contains("half a summary"));
+}
+
+#[test]
+fn after_a_manual_compaction_and_a_restart_continue_resumes_from_memory() {
+    let site = Site::new();
+    site.model.will([say("answer"), say("resumed")]);
+    site.ask("one").completed();
+    assert_eq!(
+        fields(&site.ask("/compact").completed().events, "compacted", "trigger"),
+        ["manual"]
+    );
+    assert_has(last_text(&site.model.last_request()), &["handoff summary of this conversation"]);
+    assert_eq!(site.ask("/compact").completed().ending()["text"], "There is nothing to compact.");
+    assert_eq!(site.model.requests().len(), 2);
+
+    fs::remove_file(site.in_session("memory.md")).unwrap();
+    site.ask("/continue").completed();
+    let request = site.model.last_request();
+    assert!(system(&request).ends_with("SUMMARY") && texts(&request).len() == 1);
+    assert_eq!(site.read(site.in_session("memory.md")), "SUMMARY");
+}
+
+#[test]
+fn an_oversized_summary_is_whole_in_its_file_and_bounded_in_the_prompt() {
+    let site = Site::new();
+    let summary = "é".repeat(50_000);
+    site.model.will([say(&"x".repeat(200_000)), say("done")]);
+    site.model.will_summarise([say(&summary)]);
+    for prompt in ["one", "/compact", "two"] {
+        site.ask(prompt).completed();
+    }
+    let request = site.model.last_request();
+    let memory = &system(&request)[system(&request).find("## Memory").unwrap()..];
+    assert!((32_760..=32_768).contains(&memory.len()), "{}", memory.len());
+    assert_has(memory, &["memory.md", "é\n[The summary is cut here.]"]);
+    assert_eq!(site.read(site.in_session("memory.md")), summary);
+}
+
+#[test]
+fn memory_is_replaced_carried_into_the_next_summary_and_archived() {
+    let site = Site::new();
+    site.configure(
+        json!({"persistence": {"memory": "old/notes", "memory_retention": {"max_archives": 2}}}),
+    );
+    for summary in ["S1", "S2", "S3"] {
+        site.results_of([]);
+        site.model.will_summarise([say(summary)]);
+        site.ask("/compact").completed();
+    }
+    assert!(system(&site.model.last_request()).ends_with("\n\nS2"));
+    let archives = fs::read_dir(site.in_session("old/notes")).unwrap();
+    let mut archived: Vec<_> = archives.map(|entry| site.read(entry.unwrap().path())).collect();
+    archived.sort();
+    assert_eq!(
+        (site.read(site.in_session("memory.md")), archived),
+        ("S3".into(), vec!["S2".into(), "S3".into()])
+    );
+}
+
+#[test]
+fn an_overflow_is_summarised_in_parts_that_leave_nothing_out() {
+    let site = with_worker(json!({"auto_compact_threshold": 99999}));
+    site.model.limit_window(8000);
+    site.model.will([shell("seq 10000 14000"), say("done")]);
+    let run = site.ask("go").completed();
+    assert_eq!(fields(&run.events, "compacted", "trigger"), ["overflow"]);
+    let accepted = site
+        .model
+        .requests()
+        .into_iter()
+        .filter(|request| request["messages"].to_string().len() <= 8000);
+    let parts = accepted
+        .filter_map(|request| Some(last_text(&request).split_once("next part:\n\n")?.1.to_owned()));
+    assert_has(
+        &parts.collect::<String>(),
+        &[&(10000..=14000).map(|n| format!("{n}\n")).collect::<String>()],
+    );
+}
+
+#[test]
+fn with_compaction_off_an_overflow_names_the_setting_and_compact_still_recovers() {
+    let site = Site::new();
+    site.model.limit_window(8000);
+    site.model.will([shell("seq 10000 14000"), say("done")]);
+    assert_has(
+        &site.ask("go").exits(1).error(),
+        &["context_overflow: ", "`worker.auto_compact_threshold`"],
+    );
+    site.ask("/compact").completed();
+    assert_eq!(site.ask("/continue").completed().ending()["text"], "done");
+    assert_has(last_text(&site.model.last_request()), &["open request:\n\ngo"]);
+}

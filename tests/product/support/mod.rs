@@ -1,0 +1,81 @@
+//! What the tests share.
+
+mod hub;
+mod model;
+mod site;
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+pub use hub::Hub;
+pub use model::{Model, Step, call, calls, last_text, say, shell, sse, texts};
+use nix::{sys::signal::Signal, unistd::Pid};
+pub use serde_json::{Value, json};
+pub use site::{Run, Running, Site};
+
+pub const DEADLINE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Field `index` of `/proc/PID/stat`, counting from the state.
+fn stat(pid: i32, index: usize) -> Option<String> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(stat.rsplit_once(") ")?.1.split(' ').nth(index)?.to_owned())
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    stat(pid, 0).is_some_and(|state| state != "Z")
+}
+
+#[track_caller]
+pub fn wait_until_dead(pids: &[i32]) {
+    wait_for("processes to end", || pids.iter().all(|&pid| !is_alive(pid)).then_some(()));
+}
+
+/// The worker under a keeper.
+pub fn only_child(keeper: i32) -> i32 {
+    let children = format!("/proc/{keeper}/task/{keeper}/children");
+    wait_for("a worker", || fs::read_to_string(&children).ok()?.trim().parse().ok())
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    nix::sys::signal::kill(Pid::from_raw(pid), signal).unwrap();
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+pub fn of_type<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["type"] == kind).collect()
+}
+
+/// One field of each event of a type.
+pub fn fields<'a>(events: &'a [Value], kind: &str, field: &str) -> Vec<&'a str> {
+    of_type(events, kind).into_iter().map(|event| text(&event[field])).collect()
+}
+
+/// Each tool result as `status: text`.
+pub fn results(events: &[Value]) -> Vec<String> {
+    let results = of_type(events, "tool_result").into_iter();
+    results.map(|event| format!("{}: {}", text(&event["status"]), text(&event["text"]))).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
+}
