@@ -124,8 +124,7 @@ impl Link<'_> {
     /// stuck worker can block.
     async fn overdue(&self) -> Result<(), End> {
         let mut wakes = self.slot.wakes.subscribe();
-        while !matches!(self.hub.registry.phase(self.key).await?, Phase::Stopping | Phase::Removing)
-        {
+        while !self.hub.registry.phase(self.key).await?.is_ending() {
             let _ = wakes.changed().await;
         }
         sleep(self.stop_timeout).await;

@@ -121,7 +121,7 @@ impl Supervisor {
 
     async fn fail(&self, session: &Stored, failure: Failure) -> Result<()> {
         tracing::warn!(session = %session.id, error = ?failure.message, "the worker failed");
-        self.hub.registry.fail(self.key, failure).await
+        self.hub.registry.fail(self.key, session.phase, failure).await
     }
 
     async fn keeps_dying(&self, session: &Stored) -> Failure {
@@ -161,6 +161,7 @@ impl Supervisor {
     }
 
     async fn start(&self, session: &Stored, target: &Target) -> Result<Box<Setup>, End> {
+        target.check_can_start().map_err(bad_config)?;
         let Plan { settings, env, .. } = session.copies.plan(&self.hub).map_err(bad_config)?;
         if self.hub.registry.head(self.key).await?.seq == 0 {
             target.prepare().await?;

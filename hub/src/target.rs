@@ -23,6 +23,8 @@ pub(crate) type Connection = (Reader<Up>, Writer<Down>);
 
 pub(crate) struct Target {
     executable: PathBuf,
+    /// The launch file's executable is gone. The Hub's own can still stop and remove the session.
+    missing: Option<Problem>,
     pub root: PathBuf,
     session: SessionId,
     pub stop: StopTimes,
@@ -37,17 +39,22 @@ impl Target {
     pub fn new(hub: &Hub, launch: &Source, session: &SessionId) -> Result<Self, Problem> {
         let launch = LaunchFile::parse(launch.clone())?;
         let folder = hub.library.location("launch");
-        let executable = match &launch.executable {
-            None => hub.executable.clone(),
-            Some(path) => Some(files::resolve(&folder, path)).filter(|path| path.is_file()).ok_or_else(|| {
-                let message = r#"there is no such file. Give its full path, or "simplex" for the Hub's own."#;
-                launch.problem(&["management", "executable"], message)
-            })?,
-        };
+        let named = launch.executable.as_ref().map(|path| files::resolve(&folder, path));
+        let missing = named.as_ref().filter(|path| !path.is_file()).map(|_| {
+            let message =
+                r#"there is no such file. Give its full path, or "simplex" for the Hub's own."#;
+            launch.problem(&["management", "executable"], message)
+        });
+        let executable =
+            named.filter(|_| missing.is_none()).unwrap_or_else(|| hub.executable.clone());
         let mut beside_data = hub.data_dir.clone().into_os_string();
         beside_data.push("-workers");
         let root = launch.root.map_or(beside_data.into(), |root| files::resolve(&folder, &root));
-        Ok(Self { executable, root, session: session.clone(), stop: launch.stop })
+        Ok(Self { executable, missing, root, session: session.clone(), stop: launch.stop })
+    }
+
+    pub fn check_can_start(&self) -> Result<(), Problem> {
+        self.missing.clone().map_or(Ok(()), Err)
     }
 
     pub async fn prepare(&self) -> Result<Description, ManageError> {

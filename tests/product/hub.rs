@@ -211,7 +211,7 @@ fn a_dead_worker_is_replaced_and_its_run_waits_for_continue() {
 fn an_idle_worker_exits_unless_it_has_a_job_and_input_wakes_it() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    hub.configure(json!({"worker": {"idle_exit_ms": 100}}));
+    hub.configure(json!({"worker": {"idle_exit_ms": 1000}}));
     site.model.will([
         call("shell", json!({"command": "echo $$ > pids; sleep 600", "wait": 0})),
         say("first"),

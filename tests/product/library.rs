@@ -222,6 +222,11 @@ fn a_launch_file_sets_the_executable_the_root_and_the_variables() {
         site.path("home/elsewhere").join(&id).exists()
             && site.files_with("home/elsewhere", "sk-from").is_empty()
     );
+
+    fs::remove_file(site.path("home/other")).unwrap();
+    hub.tell(&id, "start");
+    assert_eq!(hub.wait_for_status(&id, "failed")["error"]["kind"], "config");
+    hub.ok(Method::DELETE, &format!("sessions/{id}"), Value::Null);
 }
 
 #[test]

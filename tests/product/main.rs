@@ -10,6 +10,7 @@ mod hub;
 mod library;
 mod manager;
 mod models;
+mod outside;
 mod processes;
 mod search;
 mod sessions;

@@ -123,7 +123,7 @@ pub(super) async fn create(
     let (session, warnings) = blocking(move || {
         let copies = Copies::take(&checker, &launch, &worker)?;
         let plan = copies.plan(&checker)?;
-        Target::new(&checker, &copies.launch, &id)?;
+        Target::new(&checker, &copies.launch, &id)?.check_can_start()?;
         let workspace = plan.workspace(&checker, workspace.as_deref())?;
         let (model, approval) = (plan.settings.provider.model, approval.unwrap_or_default());
         Ok((

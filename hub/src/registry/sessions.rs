@@ -38,6 +38,12 @@ pub(crate) enum Phase {
     Failed,
 }
 
+impl Phase {
+    pub fn is_ending(self) -> bool {
+        matches!(self, Self::Stopping | Self::Removing)
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Status {
@@ -280,8 +286,13 @@ impl Registry {
         .await
     }
 
-    pub async fn fail(&self, key: SessionKey, failure: Failure) -> Result<()> {
+    /// Gives up on `attempted`, unless a user has meanwhile asked for a stop or a removal.
+    pub async fn fail(&self, key: SessionKey, attempted: Phase, failure: Failure) -> Result<()> {
         self.change(Commit::Recoverable, move |db| {
+            let wanted = phase(db, key)?;
+            if wanted.is_ending() && wanted != attempted {
+                return Ok(());
+            }
             db.execute(
                 "UPDATE sessions SET worker_error = ? WHERE log = ?",
                 params![to_json(&failure), key.0],

@@ -33,7 +33,7 @@ impl Document {
         source.text = source.text.trim_start_matches('\u{feff}').to_owned();
         let mut tree = syntax.parse(&source.text).map_err(|error| Problem {
             file: source.name.clone(),
-            line: error.line,
+            line: Some(error.line),
             key: error.key.join("."),
             message: error.message,
         })?;

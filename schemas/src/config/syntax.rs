@@ -18,7 +18,7 @@ pub(super) enum Syntax {
 }
 
 pub(super) struct SyntaxError {
-    pub line: Option<usize>,
+    pub line: usize,
     pub key: Vec<String>,
     pub message: String,
 }
@@ -34,7 +34,10 @@ impl Syntax {
         });
         let Progress { key, fault, .. } = progress.into_inner();
         parsed.map_err(|(line, message)| {
-            let message = fault.map_or_else(|| self.explain(&message), str::to_owned);
+            // Only a fault at the very end has no position.
+            let line = line.unwrap_or_else(|| text.lines().count().max(1));
+            let nearby: Vec<_> = text.lines().take(line).skip(line.saturating_sub(2)).collect();
+            let message = fault.map_or_else(|| self.explain(&message, &nearby), str::to_owned);
             SyntaxError { line, key, message }
         })
     }
@@ -58,16 +61,25 @@ impl Syntax {
         }
     }
 
-    fn explain(self, message: &str) -> String {
-        match self {
-            Self::Yaml => format!(
-                "not valid YAML: {message}. Indent with spaces, and put quotes around a value \
-                 that contains `{{`, `: ` or ` #`."
-            ),
-            Self::Jsonc => {
-                format!("not valid JSONC: {message}. Check the commas, quotes and braces there.")
+    /// `nearby` is the line where the parser gave up, and the one before.
+    fn explain(self, message: &str, nearby: &[&str]) -> String {
+        let any = |is_it: fn(&str) -> bool| nearby.iter().any(|line| is_it(line));
+        let remedy = match self {
+            _ if any(|line| line.starts_with("```")) => "Remove the Markdown fence around the text",
+            Self::Jsonc => "Check the commas, quotes and braces there",
+            Self::Yaml if any(|line| line.contains('\u{a0}')) => {
+                "Replace the no-break space there with a plain one"
             }
-        }
+            Self::Yaml if any(|line| line.contains('\t')) => "Replace the tab there with spaces",
+            Self::Yaml => {
+                "Check the indentation, and put quotes around a value that contains `{`, `: ` or ` #`"
+            }
+        };
+        let name = match self {
+            Self::Yaml => "YAML",
+            Self::Jsonc => "JSONC",
+        };
+        format!("not valid {name}: {message}. {remedy}.")
     }
 }
 

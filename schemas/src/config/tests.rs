@@ -94,3 +94,14 @@ fn size_nesting_and_alias_expansion_are_limited() {
         assert!(problem.as_ref().unwrap_err().message.contains(says), "{problem:?}");
     }
 }
+
+#[test]
+fn a_syntax_error_names_the_invisible_or_pasted_thing_that_caused_it() {
+    for (text, remedy) in [
+        (WORKER.replace("plugin: ", "plugin:\u{a0}"), "no-break space"),
+        (WORKER.replace("    model:", "\tmodel:"), "Replace the tab"),
+        (format!("```yaml\n{WORKER}```"), "Markdown fence"),
+    ] {
+        assert!(worker(&text).unwrap_err().message.contains(remedy), "{remedy}");
+    }
+}

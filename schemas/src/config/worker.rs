@@ -150,6 +150,10 @@ impl WorkerFile {
         if worker.max_exchanges == 0 {
             return Err(self.problem(&["worker", "max_exchanges"], "is 0. Allow at least 1."));
         }
+        if (1..1000).contains(&worker.idle_exit_ms) {
+            let message = "is too short for input to arrive. Use at least 1000, or 0 for never.";
+            return Err(self.problem(&["worker", "idle_exit_ms"], message));
+        }
         let prompts = worker.prompt_files().map(|(key, path)| (["worker", key], path));
         let folders = [("state", &persistence.state), ("memory", &persistence.memory)];
         let folders = folders.map(|(key, path)| (["persistence", key], path.as_str()));

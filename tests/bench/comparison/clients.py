@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import socket
 import subprocess
 import threading
 import time
@@ -45,6 +46,11 @@ def request(
     if response.status >= 400:
         raise Failure(f"{path}: HTTP {response.status} {data[:300]!r}")
     return json.loads(data or "{}")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def wait_until_healthy(site: Site, port: int, path: str) -> str:

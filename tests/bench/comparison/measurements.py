@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
-import socket
 import sqlite3
 import statistics
 import subprocess
@@ -14,9 +13,10 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from comparison.clients import wait_for
+from comparison.clients import free_port, wait_for
 from comparison.contract import Failure, Rows, Server
 from comparison.harness import Harness, new_prompt
+from comparison.long_session import measure_long_session
 from comparison.processes import Memory
 from comparison.report import show
 
@@ -94,8 +94,7 @@ def measure_server(harness: Harness, options: argparse.Namespace) -> Rows:
     adapter, site = harness.adapter, harness.site
     if not adapter.serve or not adapter.client:
         return {}
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def settled_memory() -> Memory:
         time.sleep(3)
@@ -165,6 +164,7 @@ MEASUREMENTS = {
     "stream": measure_stream,
     "server": measure_server,
     "kill": measure_kill,
+    "long": measure_long_session,
 }
 
 

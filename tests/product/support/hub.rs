@@ -20,7 +20,7 @@ pub struct Hub<'a> {
     site: &'a Site,
     process: Option<Running>,
     env: Vec<(&'a str, &'a str)>,
-    client: Client,
+    pub client: Client,
     pub url: String,
     pub link: String,
 }

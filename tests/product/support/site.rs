@@ -1,7 +1,7 @@
 //! A scratch home, workspace and model, and running `simplex` there.
 
 use std::{
-    fs,
+    env, fs,
     io::{BufRead, BufReader, Read},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -30,7 +30,9 @@ impl Site {
             _folder: folder,
             root,
             model: Model::start(),
-            executable: env!("CARGO_BIN_EXE_simplex").into(),
+            executable: env::var_os("SIMPLEX_BIN")
+                .unwrap_or(env!("CARGO_BIN_EXE_simplex").into())
+                .into(),
         };
         for name in ["home", "work"] {
             fs::create_dir(site.path(name)).unwrap();
@@ -189,6 +191,12 @@ impl Running {
 
     pub fn pid(&self) -> i32 {
         self.child.id() as i32
+    }
+
+    pub fn assert_running(&mut self) {
+        if let Some(status) = self.child.try_wait().unwrap() {
+            panic!("{status}: {}", self.readers.take().unwrap().1.join().unwrap());
+        }
     }
 
     pub fn wait_for_line(&self, part: &str) -> String {

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read as _},
+    io::{self, BufRead, BufReader, Read as _, Seek},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -56,14 +56,18 @@ impl Files {
 
     pub fn read(&self, call: &Read, cancel: &CancellationToken) -> Result<String, String> {
         self.on_file("read", &call.path, |path| {
-            let (first, most) = (call.offset.unwrap_or(1), call.limit.filter(|&lines| lines > 0));
-            let lines = |file: &mut dyn BufRead| self.lines(file, first.max(1), most, cancel);
-            if size_of_file(path)? > MAX_EDIT_BYTES {
-                return lines(&mut BufReader::with_capacity(1 << 16, File::open(path)?));
+            let is_editable = size_of_file(path)? <= MAX_EDIT_BYTES;
+            let mut file = File::open(path)?;
+            // Hashed first, so that a change during the read counts as unseen.
+            let mut hasher = blake3::Hasher::new();
+            if is_editable {
+                hasher.update_reader(&file)?;
+                file.rewind()?;
             }
-            let content = fs::read(path)?;
-            let text = lines(&mut &content[..])?;
-            self.seen().insert(path.to_owned(), blake3::hash(&content));
+            let (first, most) =
+                (call.offset.unwrap_or(1).max(1), call.limit.filter(|&lines| lines > 0));
+            let text = self.lines(BufReader::with_capacity(1 << 16, file), first, most, cancel)?;
+            self.seen().insert(path.to_owned(), hasher.finalize());
             Ok(text)
         })
     }
@@ -121,7 +125,7 @@ impl Files {
 
     fn lines(
         &self,
-        file: &mut dyn BufRead,
+        mut file: impl BufRead,
         first: usize,
         most: Option<usize>,
         cancel: &CancellationToken,

@@ -1,0 +1,93 @@
+"""Simplex alone: whether a session under a Hub, with a subscriber, slows down as it grows."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import http.client
+import json
+import statistics
+import time
+from collections.abc import Iterator
+
+from comparison.adapters import HUB_TOKEN
+from comparison.clients import free_port, request, wait_until_healthy
+from comparison.contract import Failure, Json, Rows
+from comparison.harness import Harness, Run, new_prompt
+
+ROUNDS = 50
+
+
+class Session:
+    """A session, driven through the API and followed through its event stream."""
+
+    def __init__(self, harness: Harness, url: str) -> None:
+        self._harness, self._url = harness, url
+        body = {"launch": "local", "worker": "scripted", "approval": "approve"}
+        created = request(url, "/api/sessions", body, token=HUB_TOKEN)
+        self._path = f"/api/sessions/{created['id']}"
+        self._events = self.subscribe()
+        self.last_seq = 0
+
+    def subscribe(self) -> Iterator[Json]:
+        connection = http.client.HTTPConnection(self._url.removeprefix("http://"), timeout=60)
+        headers = {"Authorization": f"Bearer {HUB_TOKEN}", "Accept": "text/event-stream"}
+        with contextlib.closing(connection):
+            connection.request("GET", f"{self._path}/events", headers=headers)
+            for line in connection.getresponse():
+                if line.startswith(b"data: "):
+                    yield json.loads(line[6:])
+
+    def tell(self, verb: str, body: Json | None = None) -> None:
+        request(self._url, f"{self._path}/{verb}", body or {}, token=HUB_TOKEN)
+
+    def finish(self, verb: str, body: Json | None = None) -> None:
+        self.tell(verb, body)
+        ending = next(event for event in self._events if event["type"] == "run_finished")
+        if ending["outcome"] != "completed":
+            raise Failure(json.dumps(ending))
+        self.last_seq = ending["seq"]
+
+    def play(self, scenario: str) -> Run:
+        """Plays a scenario and then compacts, so that each starts from an equal context."""
+        name, prompt = new_prompt(scenario)
+        started_ns = time.monotonic_ns()
+        self.finish("messages", {"text": prompt})
+        ended_ns = time.monotonic_ns()
+        if (record := self._harness.finished_record(name)) is None:
+            raise Failure("ended before the scenario's end")
+        self.finish("compact")
+        return Run(started_ns, ended_ns, 0, [], record)
+
+    def wake_ms(self) -> float:
+        samples = []
+        for _ in range(7):
+            self.tell("stop")
+            samples.append(self.play("answer").first_request_ms)
+        return statistics.median(samples)
+
+
+def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
+    if harness.adapter.name != "simplex" or not harness.adapter.serve:
+        return {}
+    port = free_port()
+    steps = f"steps {options.steps} bytes={options.bytes}"
+    rows: Rows = {}
+    with harness.spawn(harness.adapter.serve, port=port):
+        session = Session(harness, wait_until_healthy(harness.site, port, "/healthz"))
+        for number in range(1, ROUNDS + 1):
+            run = session.play(steps)
+            if number in (1, ROUNDS):
+                label = f"Hub, at {number * options.steps} steps"
+                rows[f"{label}: step, median, ms"] = statistics.median(run.step_ms)
+                rows[f"{label}: stopped worker to request, ms"] = session.wake_ms()
+                rows[f"{label}: PSS, MiB"] = harness.tree.memory().pss
+        started_ns = time.monotonic_ns()
+        next(event for event in session.subscribe() if event["seq"] == session.last_seq)
+        rows[f"Hub: replay of {session.last_seq} events, s"] = (
+            time.monotonic_ns() - started_ns
+        ) / 1e9
+        streamed = session.play(f"stream {options.deltas}")
+        label = f"Hub: {options.deltas} deltas to a subscriber, s"
+        rows[label] = streamed.last_reply_to_exit_ms / 1e3
+    return rows
