@@ -9,7 +9,41 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!["index.html"];
+const FILES: &[(&str, &str)] = files![
+    "conversation/approval-card.js",
+    "conversation/composer.js",
+    "conversation/header.js",
+    "conversation/page.js",
+    "conversation/prose.js",
+    "conversation/requests.js",
+    "conversation/scroller.js",
+    "conversation/text.js",
+    "conversation/tool-card.js",
+    "conversation/transcript.js",
+    "icon.svg",
+    "index.html",
+    "lib/api.js",
+    "lib/config-choice.js",
+    "lib/dom.js",
+    "lib/forms.js",
+    "lib/http.js",
+    "lib/sessions.js",
+    "lib/stream.js",
+    "main.js",
+    "pages/folder-chooser.js",
+    "pages/library-editor.js",
+    "pages/library.js",
+    "pages/new-session.js",
+    "pages/provider.js",
+    "pages/sign-in.js",
+    "sidebar.js",
+    "styles/cards.css",
+    "styles/controls.css",
+    "styles/conversation.css",
+    "styles/layout.css",
+    "styles/pages.css",
+    "styles/tokens.css",
+];
 
 pub(super) async fn file(uri: Uri) -> Response {
     match uri.path().trim_start_matches('/') {

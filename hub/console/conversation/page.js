@@ -1,0 +1,87 @@
+// A session's page: joins its header, transcript and composer to the Hub's streams.
+
+import { api, pathOf } from "../lib/api.js";
+import { button, el, fill, notice, setText } from "../lib/dom.js";
+import { Attempts } from "../lib/forms.js";
+import { titleOf, watchSessions } from "../lib/sessions.js";
+import { follow } from "../lib/stream.js";
+import { createComposer } from "./composer.js";
+import { control, createHeader } from "./header.js";
+import { createScroller } from "./scroller.js";
+import { Transcript } from "./transcript.js";
+
+/** @import {Delta, Page, Session, StoredEvent} from "../lib/types.js" */
+
+/**
+ * What the Hub warned of when this tab created a session, by its id.
+ * @type {Map<string, string[]>}
+ */
+export const creationWarnings = new Map();
+
+const ACTIVITIES = new Map([
+  ["starting", "Starting the worker…"],
+  ["running", "Working…"],
+  ["stopping", "Stopping…"],
+]);
+
+/**
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {Promise<Page>}
+ */
+export async function conversationPage(id, signal) {
+  const path = pathOf("sessions", id);
+  /** @type {Session} */
+  let session = await api("GET", path);
+
+  const attempts = new Attempts();
+  const order = (/** @type {string} */ verb) => () => attempts.run(() => control(id, verb));
+  const header = createHeader(session, (action) => attempts.run(action));
+  const transcript = new Transcript(order("continue"));
+  const cancel = button("Cancel", order("cancel"));
+  const activity = el("p", "aside activity");
+  const whyNoWorker = el("span");
+  const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));
+  const warnings = (creationWarnings.get(id) ?? []).map((warning) => notice("warning", warning));
+  const entries = [transcript.element, activity, transcript.requests.element, noWorker];
+  const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
+  const composer = createComposer(id, cancel, (message) => {
+    transcript.requests.add({ ...message, kind: "message" });
+    scroller.toEnd();
+  });
+  const footer = el("footer", "column", attempts.element, composer);
+
+  function showState() {
+    const isBusy = session.status === "running" || session.status === "waiting";
+    const hasJobs = transcript.jobs.size > 0;
+    cancel.hidden = !isBusy && !hasJobs;
+    setText(cancel, isBusy ? "Cancel" : "Cancel jobs");
+    setText(activity, ACTIVITIES.get(session.status) ?? "");
+    // A failed run is in the transcript. A worker that cannot start logs nothing.
+    setText(whyNoWorker, session.error?.message ?? "");
+    noWorker.hidden = !session.error || session.error.message === transcript.failure;
+  }
+
+  /** @param {Session} latest */
+  function showSession(latest) {
+    session = latest;
+    header.update(session);
+    showState();
+  }
+
+  showSession(session);
+  watchSessions((all) => showSession(all.find((each) => each.id === id) ?? session), signal);
+  follow({
+    path: () => `${path}/events?after=${transcript.seq}`,
+    /** @param {StoredEvent | Delta} message */
+    onMessage(message) {
+      transcript.take(message);
+      if (message.type !== "delta") showState();
+    },
+    onGone: () => fill(footer, [notice("warning", "This session has been deleted.")]),
+    signal,
+  });
+
+  const element = el("div", "pane conversation", header.element, scroller.element, footer);
+  return { title: titleOf(session), element };
+}

@@ -1,0 +1,44 @@
+// Keeps the end of growing content in view, for as long as the user stays there.
+
+import { button, el } from "../lib/dom.js";
+
+const NEAR_PIXELS = 24;
+
+/**
+ * @param {HTMLElement} content
+ * @param {AbortSignal} signal
+ */
+export function createScroller(content, signal) {
+  const jump = button("↓ Latest", toEnd, "jump");
+  const element = el("div", "scroller", content, jump);
+  let isFollowing = true;
+  let lastTop = 0;
+
+  function toEnd() {
+    element.scrollTop = element.scrollHeight;
+    note(true);
+  }
+
+  /** @param {boolean} keepsFollowing */
+  function note(keepsFollowing) {
+    lastTop = element.scrollTop;
+    isFollowing =
+      keepsFollowing || element.scrollHeight - lastTop - element.clientHeight < NEAR_PIXELS;
+    jump.hidden = isFollowing;
+  }
+
+  // Content may have grown since a scroll, so only moving up counts as leaving the end.
+  element.onscroll = () => note(isFollowing && element.scrollTop >= lastTop);
+  // What the user unfolds must not be scrolled away.
+  content.onclick = (event) => {
+    const unfolds = (/** @type {EventTarget} */ step) =>
+      step instanceof Element && step.matches("summary, .more");
+    if (event.composedPath().some(unfolds)) isFollowing = false;
+  };
+  // This runs at most once a frame, after layout, however many events have arrived.
+  const observer = new ResizeObserver(() => (isFollowing ? toEnd() : note(false)));
+  observer.observe(content);
+  observer.observe(element);
+  signal.addEventListener("abort", () => observer.disconnect());
+  return { element, toEnd };
+}

@@ -1,0 +1,76 @@
+// Shows untrusted text: clipped when it is long, or exactly when a decision rests on it.
+
+import { button, el, fill } from "../lib/dom.js";
+
+const END_LINES = 8;
+const END_CHARACTERS = 1200;
+
+/** What has no shape, passes for a space, or reorders its neighbours. */
+const HIDDEN = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}])/u;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's codes start with ESC.
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+
+/**
+ * All of `text`, with each hidden character spelled out.
+ * @param {string} text
+ */
+export function exact(text) {
+  const fragment = new DocumentFragment();
+  text.split(HIDDEN).forEach((part, at) => {
+    fragment.append(at % 2 === 0 ? part : el("span", "escape", codePoint(part)));
+  });
+  return fragment;
+}
+
+/** @param {string} character */
+function codePoint(character) {
+  return `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
+}
+
+/** @param {string} output */
+export function withoutTerminalCodes(output) {
+  return output.replace(TERMINAL_CODES, "");
+}
+
+/**
+ * A block with the start and the end of a long text, and a button for the rest.
+ * @param {string} className
+ * @param {string} text
+ */
+export function clipped(className, text) {
+  const whole = text.replace(/\n$/, "");
+  const head = whole.slice(0, END_CHARACTERS).split("\n", END_LINES).join("\n");
+  const tail = whole.slice(-END_CHARACTERS).split("\n").slice(-END_LINES).join("\n");
+  const block = el("div", className);
+  const isShort = whole.length <= 1.5 * (head.length + tail.length);
+  const label = `Show all ${count(whole.length)} characters`;
+  const more = () => button(label, () => fill(block, [whole]), "more");
+  fill(block, isShort ? [whole] : [head, more(), tail]);
+  return block;
+}
+
+const NUMBERS = new Intl.NumberFormat("en");
+
+/** @param {number} number */
+export function count(number) {
+  return NUMBERS.format(number);
+}
+
+/**
+ * A call's arguments by name, as text. The model may not have written a JSON object.
+ * @param {string} json
+ * @returns {Map<string, string>}
+ */
+export function argumentsOf(json) {
+  try {
+    const parsed = JSON.parse(json);
+    if (parsed && typeof parsed === "object" && !Array.isArray(parsed)) {
+      const show = (/** @type {unknown} */ value) =>
+        typeof value === "string" ? value : JSON.stringify(value);
+      return new Map(Object.entries(parsed).map(([name, value]) => [name, show(value)]));
+    }
+  } catch {
+    // It is shown as it was written.
+  }
+  return new Map([["arguments", json]]);
+}

@@ -1,0 +1,235 @@
+// Turns a session's events into entries. It only appends or touches the entry that an event is
+// about, and never measures the page.
+
+import { button, el, notice } from "../lib/dom.js";
+import { approvalCard } from "./approval-card.js";
+import { Fold, Prose } from "./prose.js";
+import { Requests } from "./requests.js";
+import { count, exact } from "./text.js";
+import { ToolCard } from "./tool-card.js";
+
+/** @import {Approval, Compaction, Delta, Reply, RunEnd, StoredEvent} from "../lib/types.js" */
+
+const OUTCOMES = new Map([
+  ["cancelled", "Cancelled"],
+  ["failed", "Failed"],
+  ["interrupted", "Interrupted"],
+  ["limit", "Limit reached"],
+]);
+
+/** A model's reply, while it streams and afterwards. */
+class ReplyEntry {
+  #reasoning = new Fold("reasoning", "Reasoning");
+  #text = new Prose();
+  element = el("div", "reply", this.#text.element);
+
+  /**
+   * @param {"text" | "reasoning"} stream
+   * @param {string} text
+   * @param {boolean} replaces
+   */
+  write(stream, text, replaces) {
+    const { element, prose } = this.#reasoning;
+    if (stream === "reasoning" && text && !element.parentNode) this.element.prepend(element);
+    (stream === "text" ? this.#text : prose).write(text, replaces);
+  }
+}
+
+export class Transcript {
+  requests = new Requests();
+  element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
+  /** The last event shown. */
+  seq = 0;
+  /** Why the latest run failed, if it did. */
+  failure = "";
+  /** @type {Map<number, HTMLElement>} The status of each running job. */
+  jobs = new Map();
+
+  /** @type {Map<string, ToolCard>} The latest reply's, since a call's id can come again. */
+  #calls = new Map();
+  /** @type {{card: HTMLElement, call: ToolCard | undefined} | undefined} */
+  #approval;
+  /** @type {ReplyEntry | undefined} */
+  #draft;
+  /** @type {Fold | undefined} */
+  #compaction;
+  #hasReply = false;
+  #continue;
+
+  /** @param {() => void} onContinue */
+  constructor(onContinue) {
+    this.#continue = button("Continue", onContinue);
+  }
+
+  /** @param {StoredEvent | Delta} message */
+  take(message) {
+    if (message.type === "delta") {
+      this.#stream(message);
+    } else if (message.seq > this.seq) {
+      this.seq = message.seq;
+      this.#show(message);
+    }
+  }
+
+  /** @param {Delta} delta */
+  #stream(delta) {
+    const { text, start } = delta;
+    if (delta.stream === "output") this.#calls.get(delta.call)?.write(text, start);
+    else if (delta.stream === "summary") this.#compaction?.prose.write(text, start);
+    else if (!this.#compaction) this.#openDraft().write(delta.stream, text, start);
+  }
+
+  /** @param {StoredEvent} event */
+  #show(event) {
+    switch (event.type) {
+      case "input":
+        return this.requests.add(event);
+      case "run_started":
+        return this.#startRun(event.input);
+      case "reply":
+        return this.#reply(event);
+      case "retry":
+        return this.#retry(event.attempt, event.delay_ms, event.error.message);
+      case "approval_requested":
+        return this.#ask(event);
+      case "approval_resolved":
+        return this.#closeApproval(event.decision === "approve");
+      case "tool_started":
+        return this.#calls.get(event.call)?.setStatus("running");
+      case "tool_result":
+        return this.#calls.get(event.call)?.finish(event.status, event.text);
+      case "job_started":
+        return this.#startJob(event.job, event.command);
+      case "job_ended":
+        return this.#endJob(event.job, event.status);
+      case "compaction_started":
+        return this.#startCompaction();
+      case "compacted":
+        return this.#endCompaction(event);
+      case "run_finished":
+        return this.#endRun(event);
+    }
+  }
+
+  #openDraft() {
+    if (!this.#draft) {
+      this.#draft = new ReplyEntry();
+      this.element.append(this.#draft.element);
+    }
+    return this.#draft;
+  }
+
+  #dropDraft() {
+    this.#draft?.element.remove();
+    this.#draft = undefined;
+  }
+
+  /** @param {string} input */
+  #startRun(input) {
+    this.#continue.remove();
+    this.failure = "";
+    this.#hasReply = false;
+    this.element.append(this.requests.start(input) ?? "");
+  }
+
+  /** @param {Reply} reply */
+  #reply({ text, reasoning, calls }) {
+    if (text.trim() || reasoning.trim()) {
+      this.#openDraft().write("reasoning", reasoning, true);
+      this.#openDraft().write("text", text, true);
+      this.#draft = undefined;
+    }
+    this.#dropDraft();
+    this.#hasReply = true;
+    this.#calls = new Map(calls.map((call) => [call.id, new ToolCard(call)]));
+    for (const card of this.#calls.values()) this.element.append(card.element);
+  }
+
+  /**
+   * @param {number} attempt
+   * @param {number} delayMs
+   * @param {string} why
+   */
+  #retry(attempt, delayMs, why) {
+    this.#dropDraft();
+    this.#compaction?.prose.write("", true);
+    const seconds = Math.ceil(delayMs / 100) / 10;
+    this.element.append(el("p", "aside", `Retry ${attempt}, after ${seconds} s: ${why}`));
+  }
+
+  /**
+   * The question stands in for the call's card until it is answered.
+   * @param {Approval} approval
+   */
+  #ask(approval) {
+    this.#closeApproval(false);
+    const card = approvalCard(approval);
+    const call = this.#calls.get(approval.call);
+    this.#approval = { card, call };
+    if (call) call.element.replaceWith(card);
+    else this.element.append(card);
+  }
+
+  /** @param {boolean} isApproved */
+  #closeApproval(isApproved) {
+    const { card, call } = this.#approval ?? {};
+    this.#approval = undefined;
+    card?.replaceWith(call?.element ?? "");
+    if (isApproved) call?.markApproved();
+  }
+
+  /**
+   * @param {number} job
+   * @param {string} command
+   */
+  #startJob(job, command) {
+    const status = el("span", "status running", "Running");
+    this.jobs.set(job, status);
+    const shown = el("code", "truncate", exact(command));
+    this.element.append(el("p", "aside job", el("span", {}, `Job ${job}`), shown, status));
+  }
+
+  /**
+   * @param {number} job
+   * @param {string} status
+   */
+  #endJob(job, status) {
+    this.jobs.get(job)?.replaceWith(el("span", "status", "Ended"));
+    this.jobs.delete(job);
+    this.element.append(el("p", "aside", `Job ${job} ended: ${status}`));
+  }
+
+  #startCompaction() {
+    this.#dropDraft();
+    this.#compaction?.element.remove();
+    this.#compaction = new Fold("compaction", "Compacting the conversation…");
+    this.element.append(this.#compaction.element);
+    return this.#compaction;
+  }
+
+  /** @param {Compaction} compaction */
+  #endCompaction({ summary, tokens_before, tokens_after }) {
+    const { label, prose } = this.#compaction ?? this.#startCompaction();
+    label.textContent = `Compacted from about ${count(tokens_before)} to ${count(tokens_after)} tokens`;
+    prose.write(summary, true);
+    this.#compaction = undefined;
+  }
+
+  /** @param {RunEnd} end */
+  #endRun({ outcome, text, usage, error }) {
+    this.#dropDraft();
+    this.#closeApproval(false);
+    this.#compaction?.element.remove();
+    this.#compaction = undefined;
+    // Otherwise `text` repeats the last reply.
+    if (text && !this.#hasReply) this.element.append(el("p", "aside", text));
+    if (error) {
+      this.failure = error.message;
+      this.element.append(notice("error", el("span", {}, error.message), this.#continue));
+    }
+    const cached = usage.cached > 0 ? ` (${count(usage.cached)} cached)` : "";
+    const tokens = `${count(usage.input)} tokens in${cached}, ${count(usage.output)} out`;
+    const facts = [OUTCOMES.get(outcome), usage.input + usage.output > 0 && tokens].filter(Boolean);
+    if (facts.length > 0) this.element.append(el("p", "aside run-end", facts.join(" · ")));
+  }
+}

@@ -1,0 +1,69 @@
+// The form that starts a session.
+
+import { creationWarnings } from "../conversation/page.js";
+import { api, listConfigs, pathOf } from "../lib/api.js";
+import { configChoice } from "../lib/config-choice.js";
+import { button, el } from "../lib/dom.js";
+import { field, form, isSendKey, submitButton, VERBATIM } from "../lib/forms.js";
+import { APPROVAL_MODES } from "../lib/sessions.js";
+import { chooseFolder } from "./folder-chooser.js";
+import { providerPage } from "./provider.js";
+
+/** @import {Page} from "../lib/types.js" */
+
+// These outlive the page, so that a detour to the library loses nothing.
+const task = el("textarea", { rows: 5, autofocus: true, placeholder: "What should the agent do?" });
+const folder = el("input", { ...VERBATIM, placeholder: "~/project" });
+
+const LAST_WORKER = "simplex.worker";
+
+/**
+ * Until a worker file is ready or `wanted` names one, this is the provider form.
+ * @param {string | undefined} wanted
+ * @returns {Promise<Page>}
+ */
+export async function newSessionPage(wanted) {
+  const configs = await listConfigs();
+  const ready = configs.filter(({ kind, problem }) => kind === "worker" && !problem);
+  if (ready.length === 0 && !wanted) return providerPage(true);
+
+  const usual = [localStorage.getItem(LAST_WORKER), "default"]
+    .map((name) => ready.find((file) => file.name === name))
+    .find(Boolean);
+  const worker = configChoice("Worker file", "worker", configs, wanted ?? usual?.name);
+  const launch = configChoice("Launch file", "launch", configs, "local");
+  const modes = Object.entries(APPROVAL_MODES).map(([value, text]) =>
+    el("option", { value }, text),
+  );
+  const approval = el("select", {}, ...modes);
+  const browse = button("Browse…", () => chooseFolder(folder));
+  const folderHint = "Leave it empty for the worker file’s workspace, or else a new folder.";
+  const fields = [
+    field("Task", task),
+    field("Folder", folder, folderHint, browse),
+    el("div", "columns", worker.field, launch.field, field("Approvals", approval)),
+    worker.notices,
+    launch.notices,
+  ];
+
+  const body = form(fields, [submitButton("Start session")], async () => {
+    const { id, warnings } = await api("POST", "sessions", {
+      worker: worker.select.value,
+      launch: launch.select.value,
+      approval: approval.value,
+      workspace: folder.value.trim() || undefined,
+      prompt: task.value.trim() ? task.value : undefined,
+    });
+    task.value = "";
+    creationWarnings.set(id, warnings);
+    localStorage.setItem(LAST_WORKER, worker.select.value);
+    location.hash = `#/${pathOf("sessions", id)}`;
+  });
+  task.onkeydown = (event) => {
+    if (isSendKey(event) && (event.ctrlKey || event.metaKey)) body.requestSubmit();
+  };
+
+  const title = "New session";
+  const lead = el("p", "lead", "The agent goes on working when you close this page.");
+  return { title, element: el("div", "page", el("h1", {}, title), lead, body) };
+}

@@ -1,0 +1,59 @@
+// The sign-in screen. It covers the console, so whatever was typed there is kept.
+
+import { el, logo, notice } from "../lib/dom.js";
+import { field, form, submitButton } from "../lib/forms.js";
+import { ApiError, send } from "../lib/http.js";
+
+/** @type {Promise<void> | undefined} */
+let signedIn;
+
+/** Resolves once the browser has its cookie. All callers share one screen. */
+export function signIn() {
+  signedIn ??= showScreen().finally(() => {
+    signedIn = undefined;
+  });
+  return signedIn;
+}
+
+/** @returns {Promise<void>} */
+function showScreen() {
+  // A link that works is redirected, so only a spent one is served here.
+  const isLinkSpent = location.pathname === "/sign-in";
+  if (isLinkSpent) history.replaceState(null, "", `/${location.hash}`);
+
+  const token = el("input", { type: "password", required: true, autocomplete: "off" });
+  const hint = "It is in the file “token” in the Hub’s data folder, or in SIMPLEX_TOKEN.";
+  const fields = [
+    isLinkSpent && notice("warning", "That link has been used, or has expired."),
+    field("Hub token", token, hint),
+  ];
+  const lead = "The link that the Hub prints works once. After that, sign in with the Hub’s token.";
+  const page = el("div", "page", logo(), el("h1", {}, "Sign in to Simplex"), el("p", "lead", lead));
+  // Its own dialog puts it above any that is open, and shuts out the console behind it.
+  const screen = el("dialog", { className: "sign-in", ariaLabel: "Sign in" }, page);
+  screen.onclose = () => screen.isConnected && screen.showModal();
+
+  return new Promise((resolve) => {
+    page.append(
+      form(fields, [submitButton("Sign in")], async () => {
+        await presentToken(token.value.trim());
+        token.value = "";
+        screen.remove();
+        resolve();
+      }),
+    );
+    document.body.append(screen);
+    screen.showModal();
+  });
+}
+
+/** @param {string} token */
+async function presentToken(token) {
+  const wrong = new Error("That is not this Hub’s token.");
+  // No header can carry other characters.
+  if (/[^ -~]/.test(token)) throw wrong;
+  const headers = { Authorization: `Bearer ${token}` };
+  await send("sign-in", { method: "POST", headers }).catch((error) => {
+    throw error instanceof ApiError && error.status === 401 ? wrong : error;
+  });
+}
