@@ -1,0 +1,35 @@
+"""Steps that many tests take in the console."""
+
+from playwright.sync_api import Locator, Page, expect
+
+
+def button(within: Page | Locator, name: str) -> Locator:
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def composer(page: Page) -> Locator:
+    return page.get_by_label("Message", exact=True)
+
+
+def approval(page: Page) -> Locator:
+    return page.get_by_role("region", name="Approval needed")
+
+
+def messages(page: Page) -> Locator:
+    """What the user and the model have said, in the transcript's order."""
+    return page.get_by_role("log").locator(".message, .reply > .prose")
+
+
+def send(page: Page, text: str):
+    composer(page).fill(text)
+    composer(page).press("Enter")
+    expect(composer(page)).to_have_value("")
+
+
+def choose_action(page: Page, name: str):
+    button(page, "Actions").click()
+    button(page, name).click()
+
+
+def expect_status(page: Page, status: str):
+    expect(page.locator("main header .status")).to_have_text(status)
