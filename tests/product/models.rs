@@ -63,6 +63,22 @@ fn each_auth_scheme_sends_its_own_header() {
 }
 
 #[test]
+fn https_works_with_a_trusted_certificate_and_sends_nothing_without() {
+    let (mut site, (model, certificate)) = (Site::new(), Model::start_with_tls());
+    site.model = model;
+    site.configure(json!({"providers": {"p": {"retry": {"max_attempts": 0}}}}));
+    site.write("authority.pem", certificate);
+    assert_has(
+        &site.ask("go").exits(1).error(),
+        &["cannot reach https://localhost", "certificate"],
+    );
+    assert!(site.model.requests().is_empty());
+    site.model.will([say("done")]);
+    let run = Run::of(site.worker(&["go"]).env("SSL_CERT_FILE", site.path("authority.pem")));
+    assert_eq!(run.completed().stdout, "done\n");
+}
+
+#[test]
 fn extra_headers_come_last_and_config_goes_into_the_body() {
     let endpoint = json!({"auth": {"api_key": "k"}, "extra_headers": {"Authorization": "Token ${KEY}"}, "request_path": "/x?v=1"});
     let site = with_provider(

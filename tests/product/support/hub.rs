@@ -3,7 +3,6 @@
 use std::{
     io::{BufRead, BufReader},
     path::PathBuf,
-    sync::Once,
 };
 
 use reqwest::{
@@ -32,9 +31,7 @@ impl<'a> Hub<'a> {
     }
 
     pub fn with_env(site: &'a Site, env: &[(&'a str, &'a str)]) -> Self {
-        static TLS: Once = Once::new();
-        #[expect(deprecated)]
-        TLS.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+        super::install_tls();
         let client = Client::builder()
             .no_proxy()
             .tls_certs_only([])

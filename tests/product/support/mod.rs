@@ -17,6 +17,11 @@ pub use site::{Run, Running, Site};
 
 pub const DEADLINE: Duration = Duration::from_secs(60);
 
+fn install_tls() {
+    #[expect(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
     wait_long_for(what, DEADLINE, probe)

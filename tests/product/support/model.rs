@@ -10,6 +10,8 @@ use std::{
     },
 };
 
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
 use super::{Value, json, wait_for};
 
 pub enum Step {
@@ -101,14 +103,31 @@ pub struct Model {
 
 impl Model {
     pub fn start() -> Self {
+        Self::listen("http://127.0.0.1", |stream| stream)
+    }
+
+    /// Also returns its self-signed certificate, as PEM.
+    pub fn start_with_tls() -> (Self, String) {
+        super::install_tls();
+        let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+        let key = made.signing_key.serialize_der().try_into().unwrap();
+        let config = ServerConfig::builder().with_no_client_auth();
+        let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+        let wrap =
+            move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+        (Self::listen("https://localhost", wrap), made.cert.pem())
+    }
+
+    fn listen<S: Read + Write + Send + 'static>(
+        origin: &str,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
-            script: Arc::default(),
-        };
+        let url = format!("{origin}:{}", listener.local_addr().unwrap().port());
+        let model = Self { url, script: Arc::default() };
         let server = model.clone();
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
+            for stream in listener.incoming().flatten().map(wrap) {
                 let server = server.clone();
                 std::thread::spawn(move || server.serve(stream));
             }
@@ -148,8 +167,8 @@ impl Model {
         });
     }
 
-    fn serve(&self, mut stream: TcpStream) -> Option<()> {
-        let mut reader = BufReader::new(stream.try_clone().ok()?);
+    fn serve(&self, stream: impl Read + Write) -> Option<()> {
+        let mut reader = BufReader::new(stream);
         let received = read_request(&mut reader)?;
         let mut step = self.next_step(received.clone());
         while let Step::Then(decide) = step {
@@ -170,7 +189,7 @@ impl Model {
             Step::Then(_) => unreachable!(),
         };
         let response = format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n{body}");
-        stream.write_all(response.as_bytes()).ok()?;
+        reader.get_mut().write_all(response.as_bytes()).ok()?;
         is_stalled.then(|| drop(reader.read(&mut [0])))
     }
 

@@ -130,11 +130,7 @@ impl Files {
         most: Option<usize>,
         cancel: &CancellationToken,
     ) -> io::Result<String> {
-        for line in 1..first {
-            if file.skip_until(b'\n')? == 0 || (line % 4096 == 0 && cancel.is_cancelled()) {
-                break;
-            }
-        }
+        skip_lines(&mut file, first - 1, cancel)?;
         let mut window = Vec::new();
         file.take(self.result_bytes as u64 + 1).read_to_end(&mut window)?;
         if window.contains(&0) {
@@ -162,6 +158,25 @@ impl Files {
             }
         })
     }
+}
+
+fn skip_lines(
+    file: &mut impl BufRead,
+    mut count: usize,
+    cancel: &CancellationToken,
+) -> io::Result<()> {
+    while count > 0 && !cancel.is_cancelled() {
+        let buffer = file.fill_buf()?;
+        let ends = || memchr::memchr_iter(b'\n', buffer);
+        let (lines, bytes) = match ends().count() {
+            _ if buffer.is_empty() => break,
+            lines if lines < count => (lines, buffer.len()),
+            _ => (count, ends().nth(count - 1).map_or(0, |at| at + 1)),
+        };
+        count -= lines;
+        file.consume(bytes);
+    }
+    Ok(())
 }
 
 fn refuse<T>(why: &str) -> io::Result<T> {
