@@ -20,11 +20,11 @@ def test_cancel_ends_a_command_whose_output_is_live(open_session, model, page):
     send(page, "Then this.")
     expect(page.locator(".request", has_text="Then this.")).to_contain_text("Queued")
     expect(messages(page)).to_have_text(["Run it."])
-    button(page, "Cancel").click()
+    button(page, "Cancel run").click()
     expect(page.locator(".tool .status")).to_have_text("Cancelled")
     expect(messages(page)).to_have_text(["Run it.", "Then this.", "Next it is."])
     expect(page.get_by_text("Queued")).to_have_count(0)
-    expect(button(page, "Cancel")).to_be_hidden()
+    expect(button(page, "Cancel run")).to_be_hidden()
 
 
 def test_a_job_can_be_cancelled_after_its_run(open_session, model, page):
@@ -65,8 +65,18 @@ def test_an_approval_shows_every_argument_in_full(open_session, model, page):
     expect(approval(page).locator("dt")).to_have_text(["command", "cwd", "timeout"])
     shown = approval(page).locator("dd").all_text_contents()
     assert shown == [f"{long}echo U+202EabcU+000DU+001B", ".", "5"]
-    button(page, "Cancel").click()
+    button(page, "Cancel run").click()
     expect(approval(page)).to_have_count(0)
+
+
+def test_the_second_half_of_a_double_click_approves_nothing(open_session, model, page, workspace):
+    open_session("ask")
+    model.reply(call("shell", command="touch unread"))
+    send(page, "Go.")
+    button(page, "Approve").dispatch_event("click", {"detail": 2})
+    button(page, "Deny").click()
+    expect(page.locator(".tool .status")).to_have_text("Denied")
+    assert list(workspace.iterdir()) == []
 
 
 def test_file_changes_show_what_is_removed_and_added(open_session, model, page):
@@ -153,6 +163,21 @@ def test_a_failed_run_shows_its_retry_and_can_be_continued(open_session, model, 
     button(page, "Continue").click()
     expect(messages(page)).to_have_text(["Try.", "Recovered."])
     expect(button(page, "Continue")).to_have_count(0)
+
+
+def test_a_worker_that_cannot_start_says_why(open_session, model, page, workspace):
+    open_session("ask")
+    choose_action(page, "Stop")
+    expect_status(page, "Stopped")
+    workspace.rmdir()
+    send(page, "Hello.")
+    expect(page.locator(".notice:visible")).to_contain_text([str(workspace)])
+    expect(page.locator(".request")).to_contain_text("Queued")
+    workspace.mkdir()
+    model.reply(say("Back."))
+    button(page, "Try again").click()
+    expect(messages(page)).to_have_text(["Hello.", "Back."])
+    expect(button(page, "Try again")).to_be_hidden()
 
 
 def test_the_end_is_followed_only_while_the_user_is_there(open_session, model, page):

@@ -12,12 +12,17 @@ export function approvalCard({ id, tool, reason, arguments: json }) {
   const actions = el(
     "div",
     "actions",
-    button("Approve", () => decide("approve"), "primary"),
-    button("Deny", () => decide("deny")),
+    button("Approve", (click) => decide("approve", click), "primary"),
+    button("Deny", (click) => decide("deny", click)),
   );
 
-  /** @param {"approve" | "deny"} decision */
-  function decide(decision) {
+  /**
+   * @param {"approve" | "deny"} decision
+   * @param {MouseEvent} click
+   */
+  function decide(decision, click) {
+    // The second half of a double click may land on the next approval, which nobody has read.
+    if (click.detail > 1) return;
     attempts.run(async () => {
       await api("POST", pathOf("approvals", id), { decision });
       actions.replaceChildren(el("span", "hint", "Your answer is on its way to the worker."));

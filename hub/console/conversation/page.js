@@ -38,7 +38,7 @@ export async function conversationPage(id, signal) {
   const order = (/** @type {string} */ verb) => () => attempts.run(() => control(id, verb));
   const header = createHeader(session, (action) => attempts.run(action));
   const transcript = new Transcript(order("continue"));
-  const cancel = button("Cancel", order("cancel"));
+  const cancel = button("", order("cancel"));
   const activity = el("p", "aside activity");
   const whyNoWorker = el("span");
   const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));
@@ -55,7 +55,7 @@ export async function conversationPage(id, signal) {
     const isBusy = session.status === "running" || session.status === "waiting";
     const hasJobs = transcript.jobs.size > 0;
     cancel.hidden = !isBusy && !hasJobs;
-    setText(cancel, isBusy ? "Cancel" : "Cancel jobs");
+    setText(cancel, isBusy ? "Cancel run" : "Cancel jobs");
     setText(activity, ACTIVITIES.get(session.status) ?? "");
     // A failed run is in the transcript. A worker that cannot start logs nothing.
     setText(whyNoWorker, session.error?.message ?? "");

@@ -12,7 +12,6 @@ import { ToolCard } from "./tool-card.js";
 
 const OUTCOMES = new Map([
   ["cancelled", "Cancelled"],
-  ["failed", "Failed"],
   ["interrupted", "Interrupted"],
   ["limit", "Limit reached"],
 ]);
@@ -40,7 +39,7 @@ export class Transcript {
   element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
   /** The last event shown. */
   seq = 0;
-  /** Why the latest run failed, if it did. */
+  /** The last error that the transcript shows. */
   failure = "";
   /** @type {Map<number, HTMLElement>} The status of each running job. */
   jobs = new Map();
@@ -127,7 +126,6 @@ export class Transcript {
   /** @param {string} input */
   #startRun(input) {
     this.#continue.remove();
-    this.failure = "";
     this.#hasReply = false;
     this.element.append(this.requests.start(input) ?? "");
   }

@@ -36,7 +36,7 @@ export function setText(element, text) {
 
 /**
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {(event: MouseEvent) => unknown} onclick
  * @param {string} [look]
  */
 export function button(label, onclick, look = "") {

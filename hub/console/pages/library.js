@@ -24,7 +24,7 @@ export async function libraryPage(kind, name) {
   /** @param {Config} config */
   function entry(config) {
     const note = config.problem ? "not ready" : config.built_in && "built in";
-    const label = el("span", { className: "truncate", title: config.name }, config.name);
+    const label = el("span", {}, config.name);
     const item = link(libraryRoute(config), "item", label, note && el("span", "hint", note));
     if (config.kind === kind && config.name === name) item.ariaCurrent = "page";
     return item;
