@@ -100,24 +100,35 @@ pub(crate) struct Review {
     /// What keeps a session from starting with it today.
     pub problem: Option<String>,
     pub warnings: Vec<String>,
+    /// Of a worker file that is ready.
+    model: Option<String>,
+}
+
+impl Review {
+    pub fn unusable(problem: impl ToString) -> Self {
+        Self { problem: Some(problem.to_string()), ..Self::default() }
+    }
 }
 
 /// Fails if the file is malformed.
 pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Problem> {
     let (ready, warnings) = match kind {
-        Kind::Prompts => (Ok(()), PromptFile::parse(source)?.warnings),
-        Kind::Launch => {
-            LaunchFile::parse(source).map(|file| (file.check_ready(), file.warnings))?
-        }
+        Kind::Prompts => (Ok(None), PromptFile::parse(source)?.warnings),
+        Kind::Launch => LaunchFile::parse(source)
+            .map(|file| (file.check_ready().map(|()| None), file.warnings))?,
         Kind::Worker => {
             let mut file = WorkerFile::parse(source)?;
             let lookup = Lookup {
                 variable: &|name| hub.keys.get(name),
                 prompt: &|path| hub.library.find(Kind::Prompts, path),
             };
-            (file.resolve(Control::Hub, &lookup).map(drop), file.warnings)
+            let settings = file.resolve(Control::Hub, &lookup);
+            (settings.map(|settings| Some(settings.provider.model)), file.warnings)
         }
     };
     let warnings = warnings.iter().map(Problem::to_string).collect();
-    Ok(Review { problem: ready.err().map(|problem| problem.to_string()), warnings })
+    Ok(match ready {
+        Ok(model) => Review { problem: None, warnings, model },
+        Err(problem) => Review { warnings, ..Review::unusable(problem) },
+    })
 }

@@ -31,13 +31,14 @@ const ACTIVITIES = new Map([
  */
 export async function conversationPage(id, signal) {
   const path = pathOf("sessions", id);
-  /** @type {Session} */
-  let session = await api("GET", path);
+  /** @type {[Session, {inputs: {id: string, kind: string, text?: string}[]}]} */
+  let [session, outbox] = await Promise.all([api("GET", path), api("GET", `${path}/outbox`)]);
 
   const attempts = new Attempts();
   const order = (/** @type {string} */ verb) => () => attempts.run(() => control(id, verb));
   const header = createHeader(session, (action) => attempts.run(action));
   const transcript = new Transcript(order("continue"));
+  for (const input of outbox.inputs) transcript.requests.add(input);
   const cancel = button("", order("cancel"));
   const activity = el("p", "aside activity");
   const whyNoWorker = el("span");

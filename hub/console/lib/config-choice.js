@@ -6,9 +6,6 @@ import { field } from "./forms.js";
 
 /** @import {Config} from "./types.js" */
 
-/** The names that the Hub gives to the demo's worker files. */
-const DEMO = /^demo(-\d+)?$/;
-
 /** @param {Pick<Config, "kind" | "name">} config */
 export function libraryRoute({ kind, name }) {
   return `#/${pathOf("library", kind, name)}`;
@@ -32,8 +29,8 @@ export function findings({ problem, warnings }, remedy) {
  */
 export function configChoice(label, kind, configs, wanted) {
   const files = configs.filter((config) => config.kind === kind);
-  const options = files.map(({ name, problem }) => {
-    const note = problem ? " (not ready)" : kind === "worker" && DEMO.test(name) && " (scripted)";
+  const options = files.map(({ name, problem, model }) => {
+    const note = problem ? " (not ready)" : model && ` (${model})`;
     return el("option", { value: name }, name, note);
   });
   const select = el("select", { required: true }, ...options);

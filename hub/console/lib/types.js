@@ -55,6 +55,7 @@
  * @property {boolean} built_in
  * @property {string[]} warnings
  * @property {string | null} problem
+ * @property {string | null} model
  * @typedef {Config & {text: string, revision: string}} ConfigFile
  */
 

@@ -54,16 +54,12 @@ pub(super) struct Folder {
     path: Option<PathBuf>,
 }
 
-fn unusable(problem: impl ToString) -> Review {
-    Review { problem: Some(problem.to_string()), warnings: Vec::new() }
-}
-
 fn describe(hub: &Hub, kind: Kind, name: String) -> Result<File> {
     let source = hub.library.get(kind, &name)?;
     let content =
         Content { revision: Some(library::revision(Some(&source))), text: source.text.clone() };
     let built_in = !hub.library.location(&kind.path(&name)?).exists();
-    let review = plan::review(hub, kind, source).unwrap_or_else(unusable);
+    let review = plan::review(hub, kind, source).unwrap_or_else(Review::unusable);
     Ok(File { kind, name, built_in, review, content: Some(content) })
 }
 
@@ -75,7 +71,7 @@ pub(super) async fn list(State(hub): Shared) -> Result<Json<Value>> {
         let files = names.map(|(kind, name)| match describe(&hub, kind, name.clone()) {
             Ok(file) => File { content: None, ..file },
             Err(error) => {
-                File { kind, name, built_in: false, review: unusable(error), content: None }
+                File { kind, name, built_in: false, review: Review::unusable(error), content: None }
             }
         });
         Ok(Json(json!({"configs": files.collect::<Vec<_>>()})))

@@ -30,6 +30,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions", get(sessions::list).post(sessions::create))
         .route("/sessions/{id}", get(sessions::show).delete(sessions::remove))
         .route("/sessions/{id}/messages", post(sessions::message))
+        .route("/sessions/{id}/outbox", get(sessions::outbox))
         .route("/sessions/{id}/events", get(events::read))
         .route("/sessions/{id}/apply", post(sessions::apply))
         .route("/sessions/{id}/{verb}", post(sessions::control))

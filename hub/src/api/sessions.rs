@@ -206,6 +206,11 @@ pub(super) async fn message(
     send(hub, key, input).await.map(|_| Json(accepted))
 }
 
+pub(super) async fn outbox(State(hub): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
+    let inputs = hub.registry.undelivered(hub.registry.find(id).await?).await?;
+    Ok(Json(json!({"inputs": inputs})))
+}
+
 pub(super) async fn control(
     State(hub): Shared,
     Path((id, verb)): Path<(String, Verb)>,

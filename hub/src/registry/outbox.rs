@@ -17,6 +17,9 @@ use crate::error::{HubError, Result};
 const MAX_WAITING: i64 = 100;
 const TITLE_BYTES: usize = 120;
 
+const UNDELIVERED: &str = "SELECT number, input FROM outbox
+                           WHERE log = ? AND number > ? AND input IS NOT NULL ORDER BY number";
+
 #[derive(Serialize)]
 pub(crate) struct PendingApproval {
     session: SessionId,
@@ -92,13 +95,20 @@ impl Registry {
         .await
     }
 
+    /// What the worker has yet to log, oldest first.
+    pub async fn undelivered(&self, key: SessionKey) -> Result<Vec<Input>> {
+        self.read(move |db| {
+            let mut query = db.prepare_cached(UNDELIVERED)?;
+            let inputs = query.query_map([key.0, 0], |row| json_column(row, "input"))?;
+            Ok(inputs.collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
     /// What there is for the worker, beyond the input numbered `after`.
     pub async fn mail(&self, key: SessionKey, after: i64) -> Result<Mail> {
         self.read(move |db| {
-            let mut query = db.prepare_cached(
-                "SELECT number, input FROM outbox WHERE log = ? AND number > ? AND input IS NOT NULL
-                 ORDER BY number LIMIT 1",
-            )?;
+            let mut query = db.prepare_cached(UNDELIVERED)?;
             let next = query
                 .query_row([key.0, after], |row| Ok((row.get(0)?, json_column(row, "input")?)));
             Ok(Mail { phase: sessions::phase(db, key)?, next: next.optional()? })

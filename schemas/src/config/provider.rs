@@ -230,7 +230,8 @@ impl Credentials<'_> {
             let value = (self.variable)(name).unwrap_or_default().trim().to_owned();
             if value.is_empty() {
                 return Err(format!(
-                    "the variable {name} is not set, or is empty. Set it before starting Simplex."
+                    "the variable {name} is not set, or is empty. Set it before starting Simplex, \
+                     or under a Hub, add the provider in the console."
                 ));
             }
             text = text + &value + after;

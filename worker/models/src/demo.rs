@@ -15,7 +15,7 @@ const WORD_TIME: Duration = Duration::from_millis(15);
 
 const OPENING: &str = "This is a fixed tour, not a model: it cannot read your message. Replies \
     stream in like this one. First comes a tool call that only reads, so it needs no approval.";
-const APPROVAL: &str = "Those are the files in the workspace. Commands and edits need your \
+const APPROVAL: &str = "That call listed the workspace. Commands and edits need your \
     approval, unless the session approves or denies them all. This one only prints. The tour goes \
     on whichever you choose.";
 const SUMMARY: &str = "Requests: a tour of Simplex. Done: listed the workspace, and asked to run a \
