@@ -16,6 +16,8 @@ pub(crate) enum HubError {
     Forbidden(&'static str),
     #[error("{0}")]
     NotFound(String),
+    #[error("This route does not take that method.")]
+    WrongMethod,
     #[error("{0}")]
     Conflict(String),
     #[error("{0}")]

@@ -1,6 +1,7 @@
 //! The Hub: the library, the sessions and their workers, the API and the console.
 
 mod api;
+mod choice;
 mod error;
 mod keys;
 mod library;
@@ -68,8 +69,10 @@ impl Server {
         let unusable = |path: &Path, error: &dyn std::error::Error| {
             StartError(format!("Cannot use {}: {error}.", path.display()))
         };
+        // The workers are found beside it, so every spelling must come to the same path.
+        let real = files::create_private_folder(&data_dir).and_then(|()| data_dir.canonicalize());
+        let data_dir = real.map_err(|error| unusable(&data_dir, &error))?;
         let in_data = |error: io::Error| unusable(&data_dir, &error);
-        files::create_private_folder(&data_dir).map_err(in_data)?;
         let lock = Lock::take(&data_dir.join("lock")).map_err(in_data)?.map_err(|holder| {
             StartError(format!(
                 "Another Hub, process {holder}, is using {}. Stop it, or pass another `--data-dir`.",

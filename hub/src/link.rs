@@ -28,6 +28,8 @@ pub(crate) enum End {
     Left,
     Lost,
     Failed(Failure),
+    /// The fault is the Hub's own, and the worker goes on.
+    Hub(HubError),
 }
 
 impl From<io::Error> for End {
@@ -38,7 +40,7 @@ impl From<io::Error> for End {
 
 impl From<HubError> for End {
     fn from(error: HubError) -> Self {
-        Self::Failed(FailureKind::Storage.because(error))
+        Self::Hub(error)
     }
 }
 

@@ -1,22 +1,14 @@
 //! A session's own copies of its configuration, and what they come to when its worker starts.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use simplex_schemas::{
     config::{Control, LaunchFile, Lookup, Problem, PromptFile, Source, WorkerFile},
     settings::Settings,
 };
-use simplex_system::files;
 
-use crate::{
-    Hub,
-    error::{HubError, Result},
-    library::Kind,
-};
+use crate::{Hub, error::Result, library::Kind};
 
 /// Stored as JSON in the registry, whose version covers it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,16 +22,13 @@ pub(crate) struct Plan {
     pub settings: Settings,
     /// The launch file's variables that hold no secret.
     pub env: BTreeMap<String, String>,
-    file: WorkerFile,
+    pub file: WorkerFile,
     pub warnings: Vec<Problem>,
 }
 
 impl Copies {
     pub fn take(hub: &Hub, launch: &str, worker: &str) -> Result<Self> {
-        Self::with_launch(hub, hub.library.get(Kind::Launch, launch)?, worker)
-    }
-
-    pub fn with_launch(hub: &Hub, launch: Source, worker: &str) -> Result<Self> {
+        let launch = hub.library.get(Kind::Launch, launch)?;
         let worker = hub.library.get(Kind::Worker, worker)?;
         let mut prompts = BTreeMap::new();
         for path in WorkerFile::parse(worker.clone())?.prompt_paths() {
@@ -64,33 +53,6 @@ impl Copies {
         settings.command_env.extend(env.clone());
         let warnings = [launch.warnings, file.warnings.clone()].concat();
         Ok(Plan { settings, env, file, warnings })
-    }
-}
-
-impl Plan {
-    /// The folder that was asked for, or else the worker file's. `None` means a new one.
-    pub fn workspace(&self, hub: &Hub, asked: Option<&Path>) -> Result<Option<PathBuf>> {
-        let missing = |path: &Path| {
-            format!("{} is not a folder. Create it, or choose another.", path.display())
-        };
-        match (asked, self.file.workspace()) {
-            (Some(asked), _) => match files::resolve(Path::new(""), asked) {
-                path if path.is_relative() => {
-                    Err(HubError::Invalid("Give the workspace's full path.".into()))
-                }
-                path if path.is_dir() => Ok(Some(path)),
-                path => Err(HubError::Invalid(missing(&path))),
-            },
-            (None, Some(written)) => match files::resolve(&hub.library.location("worker"), written)
-            {
-                path if path.is_dir() => Ok(Some(path)),
-                path => Err(self
-                    .file
-                    .problem(&["worker", "environment", "workspace"], missing(&path))
-                    .into()),
-            },
-            (None, None) => Ok(None),
-        }
     }
 }
 

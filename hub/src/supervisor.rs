@@ -29,6 +29,8 @@ use crate::{
 
 /// Workers in a row that may die without logging anything.
 const MAX_LOSSES: u32 = 3;
+/// After the Hub's own database has failed, as on a full disk.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Supervisors(Mutex<HashMap<SessionKey, Arc<Slot>>>);
@@ -86,11 +88,13 @@ impl Supervisor {
         let mut wakes = self.slot.wakes.subscribe();
         loop {
             match self.settle().await {
-                Ok(()) => {}
+                Ok(()) => drop(wakes.changed().await),
                 Err(HubError::NotFound(_)) => break,
-                Err(error) => tracing::error!("{error}"),
+                Err(error) => {
+                    tracing::error!("{error}");
+                    let _ = tokio::time::timeout(RETRY_PAUSE, wakes.changed()).await;
+                }
             }
-            let _ = wakes.changed().await;
         }
         lock(&self.hub.supervisors.0).remove(&self.key);
     }
@@ -114,7 +118,10 @@ impl Supervisor {
                 End::Lost if losses >= MAX_LOSSES => {
                     self.fail(&session, self.keeps_dying(&session).await).await?
                 }
-                End::Left | End::Lost => registry.worker_left(self.key).await?,
+                // It may be alive, and if not, its log needs closing off.
+                End::Lost => registry.advance(self.key, Phase::Awake, Phase::Starting).await?,
+                End::Left => registry.worker_left(self.key).await?,
+                End::Hub(error) => return Err(error),
             }
         }
     }

@@ -72,6 +72,10 @@ pub enum Event {
     CompactionStarted {
         trigger: Trigger,
     },
+    /// The model has answered a request for a summary, well or not.
+    Summarised {
+        usage: Option<Usage>,
+    },
     Compacted(Compacted),
     RunFinished(RunFinished),
 }
@@ -93,11 +97,20 @@ impl From<Action> for Input {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
-    Message { text: String },
+    Message {
+        text: String,
+    },
     Continue,
     Compact,
-    Cancel,
-    Decision { approval: ApprovalId, decision: Decision },
+    /// Names its request, so that one which comes late hits nothing else.
+    Cancel {
+        request: InputId,
+    },
+    StopJobs,
+    Decision {
+        approval: ApprovalId,
+        decision: Decision,
+    },
 }
 
 impl Action {
@@ -116,7 +129,7 @@ impl Action {
     pub fn is_request(&self) -> bool {
         match self {
             Self::Message { .. } | Self::Continue | Self::Compact => true,
-            Self::Cancel | Self::Decision { .. } => false,
+            Self::Cancel { .. } | Self::StopJobs | Self::Decision { .. } => false,
         }
     }
 }
@@ -157,7 +170,10 @@ pub enum Stop {
     End,
     ToolCalls,
     Length,
+    /// The model declined, and `text` says so.
     Refusal,
+    /// The provider cut the reply off.
+    Filtered,
     Cancelled,
 }
 
@@ -240,12 +256,13 @@ pub struct Compacted {
     pub kept: Vec<Seq>,
     pub tokens_before: u64,
     pub tokens_after: u64,
-    /// What the run has used so far, this summary included.
+    /// What the run has used so far.
     pub run_usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunFinished {
+    pub input: InputId,
     pub outcome: Outcome,
     pub text: String,
     pub usage: Usage,
@@ -323,7 +340,7 @@ impl Event {
                 Self::Reply(_)
                 | Self::Retry { .. }
                 | Self::CompactionStarted { .. }
-                | Self::Compacted(_)
+                | Self::Summarised { .. }
                 | Self::RunFinished(_),
                 _,
             ) => true,

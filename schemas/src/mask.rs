@@ -1,44 +1,72 @@
 //! Hides known secrets in text that is stored, shown or sent to a model.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
+
+use crate::text;
 
 pub const MASKED: &str = "[masked secret]";
 
-/// Shorter values are placeholders such as `none`, and masking them would garble ordinary text.
-const SHORTEST_SECRET: usize = 8;
+/// Output is cut to size before it is masked, so this much of either end of a secret counts too.
+const EDGE_BYTES: usize = 12;
 
 #[derive(Clone, Default)]
 pub struct Mask {
     secrets: Vec<String>,
 }
 
+/// Such as `none` or `placeholder`, for a server that wants no key. Masking it would garble
+/// ordinary text.
+fn is_dummy(secret: &str) -> bool {
+    let is_word = secret.len() < 20 && secret.chars().all(|c| c.is_alphabetic() || c == '_');
+    is_word || secret.len() < 8
+}
+
 impl Mask {
     pub fn new(secrets: &[String]) -> Self {
-        let mut secrets = secrets.to_vec();
-        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        // One secret may contain another.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self { secrets }
+        Self { secrets: secrets.iter().filter(|secret| !is_dummy(secret)).cloned().collect() }
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.secrets.iter().fold(text.into(), |text, secret| {
-            if text.contains(secret) { text.replace(secret, MASKED).into() } else { text }
-        })
+        let mut found: Vec<_> = self.secrets.iter().flat_map(|secret| find(text, secret)).collect();
+        if found.is_empty() {
+            return text.into();
+        }
+        found.sort_unstable_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for Range { start, end } in found {
+            if start >= done {
+                masked = masked + &text[done..start] + MASKED;
+            }
+            done = done.max(end);
+        }
+        (masked + &text[done..]).into()
     }
 
     /// Masks one piece of a stream. An ending that could be the start of a secret stays in `held`
     /// until the next piece settles it.
     pub fn apply_piece(&self, held: &mut String, piece: &str) -> String {
         held.push_str(piece);
-        let mut text = self.apply(held).into_owned();
-        let longest = self.secrets.first().map_or(0, String::len);
-        let unsettled = (text.len().saturating_sub(longest)..text.len()).find(|&at| {
-            text.get(at..).is_some_and(|end| self.secrets.iter().any(|s| s.starts_with(end)))
+        let longest = self.secrets.iter().map(String::len).max().unwrap_or(0);
+        let unsettled = (held.len().saturating_sub(longest)..held.len()).find(|&at| {
+            held.get(at..).is_some_and(|end| self.secrets.iter().any(|s| s.starts_with(end)))
         });
-        *held = text.split_off(unsettled.unwrap_or(text.len()));
-        text
+        let settled: String = held.drain(..unsettled.unwrap_or(held.len())).collect();
+        self.apply(&settled).into_owned()
     }
+}
+
+/// Where `text` has the start or the end of `secret`, and as much of the rest as is there.
+fn find<'a>(text: &'a str, secret: &'a str) -> impl Iterator<Item = Range<usize>> {
+    let starts = text.match_indices(text::head(secret, EDGE_BYTES));
+    let ends =
+        text.rmatch_indices(text::tail(secret, EDGE_BYTES)).map(|(at, edge)| at + edge.len());
+    let starts = starts.map(|(at, _)| at..at + shared(text[at..].chars(), secret.chars()));
+    starts.chain(ends.map(|at| at - shared(text[..at].chars().rev(), secret.chars().rev())..at))
+}
+
+/// The bytes for which both agree.
+fn shared(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
+    one.zip(other).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum()
 }
 
 #[cfg(test)]
@@ -47,8 +75,8 @@ mod tests {
 
     #[test]
     fn a_stream_is_masked_wherever_it_is_split() {
-        let mask = Mask::new(&["sk-sk-12345678".into(), "none".into()]);
-        let text = "é sk-sk-sk-12345678 none sk-sk-1234 sk-sk-12345678sk-sk-12345678.";
+        let mask = Mask::new(&["sk-sk-12345678".into(), "none".into(), "placeholder".into()]);
+        let text = "é sk-sk-sk-12345678 none placeholder sk-sk-1234 sk-sk-12345678sk-sk-12345678.";
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let (mut rest, mut held, mut shown) = (text, String::new(), String::new());
@@ -57,7 +85,21 @@ mod tests {
                 shown += &mask.apply_piece(&mut held, piece);
                 rest = after;
             }
-            assert_eq!(shown, format!("é sk-{MASKED} none sk-sk-1234 {MASKED}{MASKED}."));
+            assert_eq!(
+                shown,
+                format!("é sk-{MASKED} none placeholder sk-sk-1234 {MASKED}{MASKED}.")
+            );
+        }
+    }
+
+    #[test]
+    fn a_secret_that_was_cut_shows_less_than_its_edge() {
+        let secret = "sk-0123456789abcdefghijklmnopqrstuv";
+        let mask = Mask::new(&[secret.into()]);
+        for length in EDGE_BYTES..=secret.len() {
+            for part in [&secret[..length], &secret[secret.len() - length..]] {
+                assert_eq!(mask.apply(&format!("é{part}é")), format!("é{MASKED}é"));
+            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::{io, rc::Rc};
 
 use simplex_schemas::{
-    event::{Action, Decision, Event, Outcome},
-    id::ApprovalId,
+    event::{Action, Decision, Event, Input, Outcome},
+    id::{ApprovalId, InputId},
     record::Head,
 };
 use simplex_system::{
@@ -34,6 +34,7 @@ pub async fn run(prepared: Prepared, request: Option<Action>, json: bool) -> Res
         view: View::new(json),
         is_single: request.is_some(),
         awaited: Awaited::Message,
+        request: InputId::random(),
         line: None,
         exit: Exit::Completed,
     };
@@ -55,8 +56,6 @@ pub async fn run(prepared: Prepared, request: Option<Action>, json: bool) -> Res
 
 enum Awaited {
     Message,
-    /// The log has yet to show the run that was asked for. Until then it tells of earlier ones.
-    RunStart,
     RunEnd,
     Answer(ApprovalId),
     Nothing,
@@ -67,6 +66,8 @@ struct Chat {
     view: View,
     is_single: bool,
     awaited: Awaited,
+    /// The latest one sent.
+    request: InputId,
     /// A read of the terminal cannot be called off, so it is kept for the next question.
     line: Option<JoinHandle<io::Result<String>>>,
     exit: Exit,
@@ -90,8 +91,12 @@ impl Chat {
     }
 
     fn send(&mut self, action: Action) {
-        self.awaited = if action.is_request() { Awaited::RunStart } else { Awaited::RunEnd };
-        self.session.accept(action.into());
+        let input = Input::from(action);
+        self.awaited = Awaited::RunEnd;
+        if input.action.is_request() {
+            self.request = input.id.clone();
+        }
+        self.session.accept(input);
     }
 
     fn leave(&mut self) {
@@ -104,7 +109,9 @@ impl Chat {
         match (asked, &self.awaited) {
             (Asked::Terminate, _) => self.session.stop(Outcome::Interrupted),
             (Asked::Interrupt, Awaited::Message | Awaited::Nothing) => self.leave(),
-            (Asked::Interrupt, _) => self.session.accept(Action::Cancel.into()),
+            (Asked::Interrupt, _) => {
+                self.session.accept(Action::Cancel { request: self.request.clone() }.into())
+            }
         }
     }
 
@@ -142,17 +149,16 @@ impl Chat {
     }
 
     fn on_event(&mut self, event: Event) {
-        match (event, &self.awaited) {
-            (Event::RunStarted { .. }, Awaited::RunStart)
-            | (Event::ApprovalResolved { .. }, Awaited::Answer(_)) => {
-                self.awaited = Awaited::RunEnd
-            }
-            (Event::ApprovalRequested(approval), _) => self.awaited = Awaited::Answer(approval.id),
-            (Event::RunFinished(finished), Awaited::RunEnd) if self.is_single => {
+        match event {
+            Event::ApprovalRequested(approval) => self.awaited = Awaited::Answer(approval.id),
+            Event::ApprovalResolved { .. } => self.awaited = Awaited::RunEnd,
+            // One that an earlier worker left unfinished.
+            Event::RunFinished(finished) if self.is_single && finished.input != self.request => {}
+            Event::RunFinished(finished) if self.is_single => {
                 self.exit = finished.outcome.into();
                 self.leave();
             }
-            (Event::RunFinished(_), Awaited::RunEnd) => {
+            Event::RunFinished(_) => {
                 self.awaited = Awaited::Message;
                 screen::say("\n> ");
             }

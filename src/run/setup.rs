@@ -55,13 +55,8 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
         let message = "this version cannot dial a Hub. Remove the key, or give a prompt.";
         return Err(file.problem(&["client", "endpoint"], message).into());
     }
-    let beside_file = |written| files::resolve(path.parent().unwrap_or(&path), written);
-    let workspace = file.workspace().map(beside_file).map_or_else(env::current_dir, Ok)?;
-    if !workspace.is_dir() {
-        let message =
-            format!("{} is not a folder. Create it, or choose another.", workspace.display());
-        return Err(file.problem(&["worker", "environment", "workspace"], message).into());
-    }
+    let folder = path.parent().unwrap_or(&path);
+    let workspace = files::workspace_of(&file, folder)?.map_or_else(env::current_dir, Ok)?;
     let (session, directory, latest) = match (file.persists(), file.directory()) {
         (false, _) if arguments.session.is_some() || arguments.latest => {
             let message =
@@ -73,7 +68,9 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
             return Err(file.problem(&["persistence", "directory"], message).into());
         }
         (false, _) => (SessionId::random(), None, None),
-        (true, Some(directory)) => (SessionId::random(), Some(beside_file(directory)), None),
+        (true, Some(directory)) => {
+            (SessionId::random(), Some(files::resolve(folder, directory)), None)
+        }
         (true, None) => {
             let (session, folder, latest) = in_home(arguments)?;
             (session, Some(folder), Some(latest))

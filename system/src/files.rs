@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use simplex_schemas::config::{MAX_FILE_BYTES, Problem, Source};
+use simplex_schemas::config::{MAX_FILE_BYTES, Problem, Source, WorkerFile};
 
 /// `path` from `base`, with `~` as the home folder.
 pub fn resolve(base: &Path, path: &Path) -> PathBuf {
@@ -17,6 +17,22 @@ pub fn resolve(base: &Path, path: &Path) -> PathBuf {
         _ => base.join(path),
     };
     path.components().collect()
+}
+
+/// Fails with what to tell the user.
+pub fn check_folder(path: &Path) -> Result<(), String> {
+    let missing = || format!("{} is not a folder. Create it, or choose another.", path.display());
+    path.is_dir().then_some(()).ok_or_else(missing)
+}
+
+/// The workspace that a worker file in `folder` names, if it names one.
+pub fn workspace_of(file: &WorkerFile, folder: &Path) -> Result<Option<PathBuf>, Problem> {
+    let Some(path) = file.workspace().map(|written| resolve(folder, written)) else {
+        return Ok(None);
+    };
+    check_folder(&path)
+        .map_err(|why| file.problem(&["worker", "environment", "workspace"], why))?;
+    Ok(Some(path))
 }
 
 /// The usual places for credentials in the home folder, Simplex's own among them.

@@ -32,9 +32,9 @@ def test_a_job_can_be_cancelled_after_its_run(open_session, model, page):
     model.reply(call("shell", command="sleep 600", wait=0.1))
     model.reply(say("It runs."))
     send(page, "Start it.")
-    button(page, "Cancel jobs").click()
+    button(page, "Stop jobs").click()
     expect(page.locator(".job .status")).to_have_text("Ended")
-    expect(button(page, "Cancel jobs")).to_be_hidden()
+    expect(button(page, "Stop jobs")).to_be_hidden()
 
 
 def test_markup_from_user_model_and_tool_stays_text(open_session, model, page, workspace):

@@ -97,7 +97,9 @@ def test_a_deepseek_key_alone_leads_to_the_new_session_form(hub, page):
     restart_with(hub, "DEEPSEEK_API_KEY")
     page.goto(hub.link)
     expect(page.get_by_role("heading", level=1)).to_have_text("New session")
-    expect(page.get_by_label("Worker file").locator(":checked")).to_have_text("default")
+    expect(page.get_by_label("Worker file").locator(":checked")).to_have_text(
+        "default (deepseek-flash)"
+    )
 
 
 def test_the_provider_whose_key_is_found_is_preselected(hub, page):

@@ -6,6 +6,8 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
+const TOO_LONG: &str = "This model's maximum context length is exceeded.";
+
 fn with_worker(worker: Value) -> Site {
     let site = Site::new();
     site.configure(json!({"worker": worker}));
@@ -90,7 +92,8 @@ fn an_immediate_retrigger_fails_instead_of_looping() {
 
 #[test]
 fn a_blank_or_failed_summary_ends_the_request_and_keeps_the_history() {
-    for summary in [say(" \n"), Step::error(400, "no"), shell("touch ran")] {
+    let cut_short = Step::Reply(json!({"content": "## Requ"}), "length", 1);
+    for summary in [cut_short, say(" \n"), Step::error(400, "no"), shell("touch ran")] {
         let site = with_worker(json!({"auto_compact_threshold": 5000}));
         site.model.will([full(), say("done")]);
         site.model.will_summarise([summary]);
@@ -181,7 +184,7 @@ fn memory_is_replaced_carried_into_the_next_summary_and_archived() {
 #[test]
 fn an_overflow_is_summarised_in_parts_that_leave_nothing_out() {
     let site = with_worker(json!({"auto_compact_threshold": 99999}));
-    site.model.limit_window(8000);
+    site.model.limit_window(8000, TOO_LONG);
     site.model.will([shell("seq 10000 14000"), say("done")]);
     let run = site.ask("go").completed();
     assert_eq!(fields(&run.events, "compacted", "trigger"), ["overflow"]);
@@ -201,7 +204,7 @@ fn an_overflow_is_summarised_in_parts_that_leave_nothing_out() {
 #[test]
 fn with_compaction_off_an_overflow_names_the_setting_and_compact_still_recovers() {
     let site = Site::new();
-    site.model.limit_window(8000);
+    site.model.limit_window(8000, TOO_LONG);
     site.model.will([shell("seq 10000 14000"), say("done")]);
     assert_has(
         &site.ask("go").exits(1).error(),
@@ -210,4 +213,25 @@ fn with_compaction_off_an_overflow_names_the_setting_and_compact_still_recovers(
     site.ask("/compact").completed();
     assert_eq!(site.ask("/continue").completed().ending()["text"], "done");
     assert_has(last_text(&site.model.last_request()), &["open request:\n\ngo"]);
+}
+
+#[test]
+fn compact_rescues_a_history_that_is_rejected_in_unknown_words() {
+    let site = Site::new();
+    site.model.limit_window(8000, "Nope.");
+    site.model.will([shell("seq 10000 14000"), say("done")]);
+    assert_has(&site.ask("go").exits(1).error(), &["invalid_request: "]);
+    site.ask("/compact").completed();
+    assert_eq!(site.ask("/continue").completed().ending()["text"], "done");
+}
+
+#[test]
+fn a_message_far_over_the_window_costs_few_calls_to_get_past() {
+    let site = Site::new();
+    site.configure(json!({"providers": {"p": {"context_window": 4000}}, "worker": {"auto_compact_threshold": "75%"}}));
+    site.model.limit_window(12_000, TOO_LONG);
+    site.model.will([say("done")]);
+    assert_has(&site.ask(&"x".repeat(120_000)).exits(1).error(), &["send a shorter message"]);
+    site.ask("hi").completed();
+    assert!(site.model.requests().len() < 10);
 }

@@ -1,18 +1,13 @@
-//! Sessions under a Hub, and what they survive.
+//! Sessions under a Hub.
 
 use std::{
-    fs,
     io::{BufRead, BufReader, Write},
     process::Stdio,
 };
 
-use nix::sys::signal::Signal;
 use reqwest::Method;
-use rusqlite::Connection;
 
 use crate::support::*;
-
-const UNTIL_GO: &str = "echo $$ >> pids; echo waiting; until test -e go; do sleep 0.01; done";
 
 /// Every key of the minimal worker file in the manual that Simplex implements.
 const MINIMAL: &str = "\
@@ -65,89 +60,6 @@ fn the_hub_fills_the_markers_and_the_key_stays_in_memory() {
 }
 
 #[test]
-fn after_a_restart_of_everything_the_conversation_is_there_and_goes_on() {
-    let site = Site::new();
-    let mut hub = Hub::start(&site);
-    site.model.will([say(&"long ".repeat(2000)), say("second")]);
-    let id = hub.session("ask", "one");
-    let before = hub.finished(&id, 1);
-    hub.kill();
-    let keeper = hub.keeper(&id).unwrap();
-    let worker = only_child(keeper);
-    signal(-keeper, Signal::SIGKILL);
-    wait_until_dead(&[keeper, worker]);
-
-    hub.restart();
-    assert_eq!(hub.events(&id), before);
-    let session = hub.wait_for_status(&id, "idle");
-    assert_eq!((text(&session["title"]), text(&session["model"])), ("one", "m"));
-    hub.say(&id, "two");
-    hub.finished(&id, 2);
-    assert_eq!(
-        texts(&site.model.last_request()),
-        ["user: one", &format!("assistant: {}", "long ".repeat(2000)), "user: two"]
-    );
-
-    let dump = |path| -> Vec<String> {
-        let db = Connection::open(path).unwrap();
-        let rows = "SELECT concat_ws(' ', seq, epoch, type, time, hash, prev, body) FROM events \
-                    UNION ALL SELECT hash || text FROM blobs";
-        db.prepare(rows)
-            .unwrap()
-            .query_map([], |row| row.get(0))
-            .unwrap()
-            .map(Result::unwrap)
-            .collect()
-    };
-    assert_eq!(
-        dump(site.path("hub/hub.sqlite3")),
-        dump(hub.root().join(id).join("state/state.sqlite3"))
-    );
-}
-
-#[test]
-fn without_its_hub_a_run_and_its_queue_go_on_and_the_next_hub_catches_up() {
-    let site = Site::new();
-    let mut hub = Hub::start(&site);
-    hub.configure(json!({"worker": {"idle_exit_ms": 1000}}));
-    site.model.will([shell(UNTIL_GO), say("first"), say("second")]);
-    let id = hub.session("approve", "one");
-    site.pids(1);
-    hub.say(&id, "two");
-    wait_for("the input", || (of_type(&hub.events(&id), "input").len() == 2).then_some(()));
-    hub.kill();
-    site.write("work/go", "");
-    wait_for("the worker to finish and exit", || hub.keeper(&id).is_none().then_some(()));
-
-    hub.restart();
-    assert_eq!(fields(&hub.finished(&id, 2), "run_finished", "text"), ["first", "second"]);
-    assert_eq!(site.model.requests().len(), 3);
-}
-
-#[test]
-fn a_message_is_taken_once_however_often_it_is_sent_or_resent() {
-    let site = Site::new();
-    let mut hub = Hub::start(&site);
-    site.model.will([say("a"), say("b"), say("c")]);
-    let id = hub.session("ask", "one");
-    hub.finished(&id, 1);
-    // A frozen worker gets it from one Hub and again from the next.
-    let worker = hub.worker(&id);
-    signal(worker, Signal::SIGSTOP);
-    let send = |hub: &Hub| {
-        hub.post(&format!("sessions/{id}/messages"), json!({"text": "two", "id": "m-1"}))
-    };
-    assert_eq!([send(&hub), send(&hub)], [json!({"id": "m-1"}), json!({"id": "m-1"})]);
-    hub.restart();
-    signal(worker, Signal::SIGCONT);
-    hub.finished(&id, 2);
-    send(&hub);
-    hub.say(&id, "three");
-    assert_eq!(fields(&hub.finished(&id, 3), "input", "text"), ["one", "two", "three"]);
-    hub.wait_for_status(&id, "idle");
-}
-
-#[test]
 fn a_subscriber_gets_a_replay_what_has_streamed_so_far_and_then_the_rest() {
     let site = Site::new();
     let hub = Hub::start(&site);
@@ -191,23 +103,6 @@ fn the_list_streams_each_change_of_status() {
 }
 
 #[test]
-fn a_dead_worker_is_replaced_and_its_run_waits_for_continue() {
-    let site = Site::new();
-    let hub = Hub::start(&site);
-    site.model.will([shell(UNTIL_GO), say("done")]);
-    let id = hub.session("approve", "go");
-    let command = site.pids(1);
-    signal(hub.worker(&id), Signal::SIGKILL);
-    let events = hub.finished(&id, 1);
-    assert_eq!(fields(&events, "run_finished", "outcome"), ["interrupted"]);
-    assert_has(&results(&events)[0], &["unknown: Outcome unknown"]);
-    assert!(!is_alive(command[0]));
-    assert_eq!(hub.wait_for_status(&id, "failed")["error"]["kind"], "worker");
-    hub.tell(&id, "continue");
-    assert_eq!(fields(&hub.finished(&id, 2), "run_finished", "text"), ["", "done"]);
-}
-
-#[test]
 fn an_idle_worker_exits_unless_it_has_a_job_and_input_wakes_it() {
     let site = Site::new();
     let hub = Hub::start(&site);
@@ -224,7 +119,7 @@ fn an_idle_worker_exits_unless_it_has_a_job_and_input_wakes_it() {
     wait_for("an idle exit", || hub.keeper(&plain).is_none().then_some(()));
     assert!(is_alive(job));
 
-    hub.tell(&with_job, "cancel");
+    hub.tell(&with_job, "stop-jobs");
     wait_for("an idle exit", || hub.keeper(&with_job).is_none().then_some(()));
     assert!(!is_alive(job));
     hub.tell(&plain, "compact");
@@ -257,41 +152,6 @@ fn stop_ends_the_worker_start_brings_it_back_and_delete_keeps_the_users_files() 
         hub.refused(Method::GET, &format!("sessions/{id}/events"), Value::Null),
         "404 There is no such session."
     );
-}
-
-#[test]
-fn a_frozen_worker_is_stopped_within_the_launch_files_times() {
-    let site = Site::new();
-    let hub = Hub::start(&site);
-    let launch = r#"{"management": {"target": {"kind": "local"}}, "worker": {"stopTimeoutMs": 50, "sigtermGraceMs": 50}}"#;
-    site.write("hub/configs/launch/local.jsonc", launch);
-    let id = hub.create(json!({"launch": "local", "worker": "test"}));
-    hub.wait_for_status(&id, "idle");
-    let worker = hub.worker(&id);
-    signal(worker, Signal::SIGSTOP);
-    (0..3).for_each(|_| hub.say(&id, &"x".repeat(1 << 20)));
-    assert_eq!(hub.tell(&id, "stop")["status"], "stopped");
-    wait_until_dead(&[worker]);
-}
-
-#[test]
-fn a_lost_folder_fails_the_session_and_its_history_stays_readable() {
-    for lost in ["", "state"] {
-        let site = Site::new();
-        let hub = Hub::start(&site);
-        site.model.will([say("first")]);
-        let id = hub.session("ask", "one");
-        let before = hub.finished(&id, 1);
-        hub.tell(&id, "stop");
-        fs::remove_dir_all(hub.root().join(&id).join(lost)).unwrap();
-        hub.say(&id, "two");
-        assert_has(
-            text(&hub.wait_for_status(&id, "failed")["error"]["message"]),
-            &["The history can still be read"],
-        );
-        assert_eq!(hub.events(&id), before);
-        hub.ok(Method::DELETE, &format!("sessions/{id}"), Value::Null);
-    }
 }
 
 #[test]
@@ -367,9 +227,35 @@ fn a_sessions_queue_is_bounded() {
     site.model.will([Step::Stall("")]);
     let id = hub.session("ask", "go");
     wait_for("the run", || (!of_type(&hub.events(&id), "run_started").is_empty()).then_some(()));
-    (0..100).for_each(|_| hub.say(&id, "more"));
+    (1..100).for_each(|_| hub.say(&id, "more"));
     assert_has(
         &hub.refused(Method::POST, &format!("sessions/{id}/messages"), json!({"text": "x"})),
         &["429 100 requests"],
     );
+}
+
+#[test]
+fn cancel_spares_the_jobs_of_earlier_requests_however_often_it_comes() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let wait = call("job", json!({"action": "wait", "id": 6}));
+    site.model.will([
+        call("shell", json!({"command": UNTIL_GO, "wait": 0})),
+        say("started"),
+        wait,
+        say("done"),
+    ]);
+    let id = hub.session("approve", "one");
+    hub.finished(&id, 1);
+    hub.say(&id, "two");
+    wait_for("the wait", || (of_type(&hub.events(&id), "tool_started").len() == 2).then_some(()));
+    hub.tell(&id, "cancel");
+    hub.finished(&id, 2);
+    hub.tell(&id, "cancel");
+    hub.say(&id, "three");
+    assert_eq!(
+        fields(&hub.finished(&id, 3), "run_finished", "outcome"),
+        ["completed", "cancelled", "completed"]
+    );
+    assert!(is_alive(site.pids(1)[0]));
 }

@@ -239,3 +239,54 @@ fn folders_are_listed_for_choosing_a_workspace() {
     assert_eq!(hub.get("folders"), json!({"path": site.path("work"), "folders": ["a", "b"]}));
     assert_eq!(hub.get("folders?path=~"), json!({"path": site.path("home"), "folders": []}));
 }
+
+#[test]
+fn a_key_that_is_typed_again_reaches_the_session_that_failed_with_the_wrong_one() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let type_key = |key| {
+        hub.post(
+            "providers",
+            json!({"provider": "server", "base_url": site.model.url, "model": "m", "api_key": key}),
+        )
+    };
+    type_key("wrong");
+    site.model.will([Step::error(401, "Bad key"), say("done")]);
+    let id = hub.create(json!({"launch": "local", "worker": "server", "prompt": "go"}));
+    hub.finished(&id, 1);
+    type_key("right");
+    hub.tell(&id, "continue");
+    hub.finished(&id, 2);
+    assert_eq!(site.model.received()[1].headers["authorization"], "Bearer right");
+}
+
+#[test]
+fn apply_takes_the_launch_file_and_the_workspace_anew_and_no_providers_key_reaches_a_command() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let set_up = |key: &str, workspace: &str, root: Option<&str>| {
+        let spare = json!({"plugin": "deepseek", "model": "m"});
+        let providers = json!({"p": {"endpoint": {"auth": {"api_key": "${KEY}"}}}, "spare": spare});
+        hub.configure(json!({"providers": providers, "worker": {"environment": {"workspace": site.path(workspace)}}}));
+        let env = json!({"KEY": key, "DEEPSEEK_API_KEY": "sk-spare-1"});
+        let launch = json!({"management": {"target": {"kind": "local"}, "root": root}, "env": env});
+        site.write("hub/configs/launch/local.jsonc", launch.to_string());
+    };
+    set_up("old", "work", None);
+    let id = hub.create(json!({"launch": "local", "worker": "test", "approval": "approve"}));
+    hub.tell(&id, "stop");
+    set_up("new", "home", Some("/elsewhere"));
+    assert_has(
+        &hub.refused(Method::POST, &format!("sessions/{id}/apply"), Value::Null),
+        &["409 ", "`management.root`"],
+    );
+    set_up("new", "home", None);
+    hub.tell(&id, "apply");
+    site.model.will([shell("echo $PWD ${#DEEPSEEK_API_KEY}"), say("done")]);
+    hub.say(&id, "go");
+    assert_eq!(
+        results(&hub.finished(&id, 1)),
+        [format!("ok: {} 0\n[exit status 0]", site.path("home").display())]
+    );
+    assert_eq!(site.model.received()[0].headers["authorization"], "Bearer new");
+}

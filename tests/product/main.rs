@@ -15,4 +15,5 @@ mod processes;
 mod search;
 mod sessions;
 mod support;
+mod survival;
 mod terminal;

@@ -33,7 +33,8 @@ fn json_is_one_numbered_event_a_line_and_ends_with_the_outcome() {
                     7 tool_result, 8 reply, 9 run_finished";
     assert_eq!(types.join(", "), expected);
     let expected = json!({
-        "seq": 9, "time": run.ending()["time"], "type": "run_finished", "outcome": "completed",
+        "seq": 9, "time": run.ending()["time"], "type": "run_finished", "input": run.events[2]["id"],
+        "outcome": "completed",
         "text": "done", "usage": {"input": 80, "output": 20, "cached": 0},
     });
     assert_eq!(*run.ending(), expected);
@@ -195,12 +196,47 @@ fn a_reply_at_the_output_limit_runs_no_call_and_is_no_success() {
 }
 
 #[test]
-fn an_empty_reply_does_not_brick_the_session() {
+fn an_empty_or_filtered_reply_is_no_answer_and_does_not_brick_the_session() {
     let site = Site::new();
-    site.model.will([say(""), say("fine")]);
-    site.ask("one").completed();
-    site.ask("two").completed();
-    assert_eq!(texts(&site.model.last_request()), ["user: one", "user: two"]);
+    let Step::Reply(calling, ..) = shell("touch ran") else { unreachable!() };
+    let thinking = Step::Reply(json!({"reasoning_content": "Hm."}), "stop", 1);
+    site.model.will([
+        thinking,
+        say(""),
+        Step::Reply(calling, "content_filter", 1),
+        say(" "),
+        say("fine"),
+    ]);
+    assert_has(&site.ask("one").exits(1).error(), &["server: The model gave two empty replies."]);
+    assert_has(&site.ask("two").exits(1).error(), &["content filter"]);
+    assert_eq!(site.ask("three").completed().ending()["text"], "fine");
+    assert!(!site.path("work/ran").exists());
+}
+
+#[test]
+fn a_server_that_demands_alternating_roles_gets_them_after_a_failed_request() {
+    let site = Site::new();
+    site.model.reject(|messages| {
+        let roles: String = messages.as_array().unwrap().iter().map(|m| text(&m["role"])).collect();
+        (roles.contains("useruser") || roles.contains("tooluser"))
+            .then_some("Roles must alternate.")
+    });
+    site.model.will([
+        Step::error(402, "No funds"),
+        shell("true"),
+        Step::error(402, "No funds"),
+        say("done"),
+    ]);
+    site.ask("one").exits(1);
+    assert_eq!(of_type(&site.ask("two").exits(1).events, "retry").len(), 1);
+    site.ask("three").completed();
+    let gap = "assistant: (no reply)";
+    let expected =
+        ["user: one", gap, "user: two", "assistant: ", "tool: [exit status 0]", gap, "user: three"];
+    assert_eq!(texts(&site.model.last_request()), expected);
+
+    site.model.reject(|_| Some("No such role."));
+    assert_eq!(of_type(&site.ask("four").exits(1).events, "retry").len(), 1);
 }
 
 #[test]

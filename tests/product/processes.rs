@@ -92,7 +92,7 @@ fn huge_binary_output_takes_bounded_memory_and_disk() {
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 100_000, "{peak}");
 
-    let (file, half) = (site.in_session("output/6.log"), 16 << 10);
+    let (file, half) = (site.in_session("output/6.log"), (32 << 10) / 6);
     let (head, tail, omitted) =
         ("␀".repeat(half - 5), "␀".repeat(half - 3), 200_000_008 - 2 * half);
     let gap = format!("[{omitted} bytes omitted. The first 16 MiB are in {}]", file.display());
@@ -271,4 +271,14 @@ fn commands_get_no_key_and_a_key_that_they_find_is_masked() {
     );
     assert!(!run.stderr.contains("very-secret"));
     assert!(site.files_with("home", "very-secret").is_empty());
+}
+
+#[test]
+fn only_the_latest_files_of_output_are_kept() {
+    let site = Site::new();
+    site.configure(json!({"providers": {"p": {"context_window": 2048}}}));
+    let batch = vec![("shell", json!({"command": "seq 1000", "description": "Counts"})); 105];
+    site.results_of([calls(&batch), calls(&batch)]);
+    assert_eq!(fs::read_dir(site.in_session("output")).unwrap().count(), 201);
+    assert!(!site.in_session("output/6.log").exists());
 }

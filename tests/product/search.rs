@@ -72,3 +72,25 @@ fn a_search_with_too_many_hits_says_so() {
         "{result}"
     );
 }
+
+#[test]
+fn grep_shows_the_match_in_a_long_line_and_can_leave_files_out() {
+    let site = project();
+    site.write("work/long.js", format!("{0}far{0}", "x".repeat(1000)));
+    let results = site.results_of([
+        call("grep", json!({"pattern": "far"})),
+        call("grep", json!({"pattern": "needle", "glob": "!*.rs"})),
+    ]);
+    let shown = format!("ok: long.js:1:…{}far{}…", "x".repeat(100), "x".repeat(197));
+    assert_eq!(results, [&shown, "ok: .github/ci.yml:1:needle"]);
+}
+
+#[test]
+fn rules_above_the_workspace_count_unless_they_ignore_all_of_it() {
+    for (rules, expected) in [("*", "ok: a.log\nb"), ("*.log", "ok: b")] {
+        let site = Site::new();
+        [".git/config", "work/a.log", "work/b"].iter().for_each(|path| site.write(path, ""));
+        site.write(".gitignore", rules);
+        assert_eq!(site.results_of([call("glob", json!({"pattern": "*"}))]), [expected]);
+    }
+}

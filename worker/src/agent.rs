@@ -1,10 +1,8 @@
 //! The agent loop: log → context → model → gate → tool → log.
 
-use std::cell::Cell;
-
 use simplex_models::{Model, Request};
 use simplex_schemas::{
-    event::{Action, Event, Failure, FailureKind, Reply, Stop, Stream, Trigger, Usage},
+    event::{Action, Event, Failure, FailureKind, Reply, Stop, Stream, Trigger},
     settings::Setup,
 };
 use simplex_store::StoreError;
@@ -39,8 +37,6 @@ pub(crate) struct Agent<'a> {
     pub model: &'a Model,
     pub gate: &'a Gate,
     pub cancel: &'a CancellationToken,
-    /// What summaries have used that no event records yet.
-    pub unlogged: Cell<Usage>,
 }
 
 impl Agent<'_> {
@@ -49,9 +45,12 @@ impl Agent<'_> {
         match action {
             Action::Compact => return self.compact_by_hand().await,
             Action::Continue => drop(self.log.append(self.continuation()?)?),
-            Action::Message { .. } | Action::Cancel | Action::Decision { .. } => {}
+            Action::Message { .. }
+            | Action::Cancel { .. }
+            | Action::StopJobs
+            | Action::Decision { .. } => {}
         }
-        let mut pace = Pace::default();
+        let (mut pace, mut was_empty) = (Pace::default(), false);
         loop {
             let due = pace.due(&self.setup.settings, &self.log.state().context)?;
             if let Some(trigger) = due {
@@ -65,10 +64,16 @@ impl Agent<'_> {
                 reply => reply?,
             };
             pace.exchanges += 1;
-            if reply.calls.is_empty() {
-                return final_answer(reply);
-            }
             self.gate.run_calls(self.log, &reply, self.cancel).await?;
+            match next_step(reply, &mut was_empty)? {
+                Next::Answer(text) => return Ok(text),
+                Next::Remind => {
+                    self.log.append(prompt::note(
+                        "Your reply was empty. Go on, or give your answer.",
+                    ))?;
+                }
+                Next::GoOn => {}
+            }
             if self.cancel.is_cancelled() {
                 return Err(Halt::Cancelled);
             }
@@ -77,7 +82,7 @@ impl Agent<'_> {
     }
 
     async fn exchange(&self) -> Result<Reply, Halt> {
-        let request = {
+        let prepare = || {
             let context = &self.log.state().context;
             self.model.prepare(&Request {
                 system: &context.system,
@@ -87,7 +92,7 @@ impl Agent<'_> {
                 max_output: None,
             })
         };
-        let result = self.ask(&request, Stream::Text).await;
+        let result = self.ask(&prepare, Stream::Text).await;
         match (&result, self.log.draft(&Stream::Text)) {
             (Ok(reply), _) => drop(self.log.append(Event::Reply(reply.clone()))?),
             // The user has read this much, and may refer to it.
@@ -121,13 +126,30 @@ impl Agent<'_> {
     }
 }
 
-fn final_answer(reply: Reply) -> Result<String, Halt> {
+enum Next {
+    GoOn,
+    Remind,
+    Answer(String),
+}
+
+/// `was_empty` tells of the reply before, and is updated.
+fn next_step(reply: Reply, was_empty: &mut bool) -> Result<Next, Failure> {
+    let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
+    let is_empty_again = std::mem::replace(was_empty, is_empty) && is_empty;
     match reply.stop {
-        Stop::Length => {
-            let message =
-                "The reply was cut off at the model's output limit. Continue to get the rest.";
-            Err(FailureKind::Limit.because(message).into())
+        Stop::Filtered => Err(FailureKind::InvalidRequest
+            .because("The provider's content filter cut the reply off. Rephrase the request.")),
+        _ if !reply.calls.is_empty() => Ok(Next::GoOn),
+        Stop::Length => Err(FailureKind::Limit.because(
+            "The reply was cut off at the model's output limit. Continue to get the rest.",
+        )),
+        _ if is_empty_again => {
+            Err(FailureKind::Server
+                .because("The model gave two empty replies. Continue to try again."))
         }
-        Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => Ok(reply.text),
+        _ if is_empty => Ok(Next::Remind),
+        Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => {
+            Ok(Next::Answer(reply.text))
+        }
     }
 }

@@ -12,19 +12,29 @@ use crate::agent::{Agent, Halt};
 
 impl Agent<'_> {
     /// The reply's text is shown live as `text_stream`.
-    pub async fn ask(&self, request: &Prepared, text_stream: Stream) -> Result<Reply, Halt> {
+    pub async fn ask(
+        &self,
+        prepare: &dyn Fn() -> Prepared,
+        text_stream: Stream,
+    ) -> Result<Reply, Halt> {
         let retry = self.setup.settings.provider.retry;
         let attempts = async {
             let mut attempt = 0;
             loop {
                 self.log.commit()?;
-                let error = match self.attempt(request, &text_stream).await {
+                let request = prepare();
+                let error = match self.attempt(&request, &text_stream).await {
                     Ok(reply) => return Ok(reply),
-                    Err(error) if error.can_retry() && attempt < retry.max_attempts => error,
-                    Err(error) => return Err(error.failure.into()),
+                    Err(error) => error,
                 };
-                attempt += 1;
-                let delay = backoff(retry, attempt).max(error.retry_after.unwrap_or_default());
+                let delay = if self.model.adapt(&request, &error) {
+                    Duration::ZERO
+                } else if error.can_retry() && attempt < retry.max_attempts {
+                    attempt += 1;
+                    backoff(retry, attempt).max(error.retry_after.unwrap_or_default())
+                } else {
+                    return Err(error.failure.into());
+                };
                 let delay_ms = delay.as_millis().try_into().unwrap_or(u64::MAX);
                 self.log.append(Event::Retry { attempt, delay_ms, error: error.failure })?;
                 self.log.commit()?;

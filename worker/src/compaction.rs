@@ -23,10 +23,10 @@ impl Agent<'_> {
         let mut messages = self.log.state().context.messages.clone();
         let resume = (trigger != Trigger::Manual).then(|| {
             // A request that has had no reply yet is not history.
-            let request = self.log.state().request.as_ref().map(|request| request.text.clone());
-            let is_new =
-                |text: &String| messages.pop_if(|m| *m == Message::User(text.clone())).is_some();
-            request.filter(is_new).unwrap_or_else(|| self.resumption())
+            match messages.pop_if(|_| self.log.state().context.ends_with_request) {
+                Some(Message::User(request)) => request,
+                _ => self.resumption(),
+            }
         });
         let earlier = self.log.state().summary.as_ref().map_or(0, |(_, summary)| summary.len());
         let room = memory::room(
@@ -47,10 +47,8 @@ impl Agent<'_> {
     pub fn resumption(&self) -> String {
         let note = prompt::from_worker(&self.setup.settings.prompts.resume);
         let Some(request) = &self.log.state().request else { return note };
-        let shown = text::head(&request.text, memory::room(usize::MAX, self.window()));
-        let cut =
-            if shown.len() < request.text.len() { "\n[The request is cut here.]" } else { "" };
-        format!("{note}\n\nThe user's open request:\n\n{shown}{cut}")
+        let request = clipped(&request.text, memory::room(usize::MAX, self.window()));
+        format!("{note}\n\nThe user's open request:\n\n{request}")
     }
 
     fn window(&self) -> Option<u64> {
@@ -75,23 +73,36 @@ impl Agent<'_> {
         let instruction =
             if trigger == Trigger::Manual { &prompts.compact } else { &prompts.auto_compact };
         let instruction = prompt::from_worker(instruction);
-        let (system, tokens) = {
+        let (system, tokens, was_rejected) = {
             let context = &self.log.state().context;
-            (context.system.clone(), context.tokens)
+            (context.system.clone(), context.tokens, context.was_rejected)
         };
         let needed = tokens.saturating_add(state::tokens_in(instruction.len() + room));
-        if trigger != Trigger::Overflow && self.window().is_none_or(|window| needed <= window) {
+        let fits = trigger != Trigger::Overflow && self.window().is_none_or(|size| needed <= size);
+        if fits && !was_rejected {
             messages.push(Message::User(instruction.clone()));
             match self.ask_for_summary(&system, &messages).await {
-                Err(Halt::Failed(failure)) if is_overflow(&failure) => drop(messages.pop()),
+                Err(Halt::Failed(failure)) if self.may_be_too_long(&failure) => {
+                    drop(messages.pop())
+                }
                 summary => return summary,
             }
         }
-        self.summarise_in_parts(&transcript(&messages), &instruction, room).await
+        // No one message is worth more than a few parts.
+        let longest =
+            self.window().map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(4));
+        self.summarise_in_parts(&transcript(&messages, longest), &instruction, room).await
     }
 
-    /// For history that does not fit beside the instruction. Each part's summary is the next one's
-    /// memory.
+    /// Not every provider words an overflow in a way that we know.
+    fn may_be_too_long(&self, failure: &Failure) -> bool {
+        failure.kind == FailureKind::ContextOverflow
+            || (failure.kind == FailureKind::InvalidRequest
+                && self.log.state().context.was_rejected)
+    }
+
+    /// For history that does not fit beside the instruction, or that the provider rejects. Each
+    /// part's summary is the next one's memory.
     async fn summarise_in_parts(
         &self,
         transcript: &str,
@@ -108,7 +119,7 @@ impl Agent<'_> {
             let system = self.system_with(summary.as_deref(), room);
             match self.ask_for_summary(&system, &[Message::User(message)]).await {
                 Err(Halt::Failed(failure))
-                    if is_overflow(&failure) && part.len() > SMALLEST_PART_BYTES =>
+                    if self.may_be_too_long(&failure) && part.len() > SMALLEST_PART_BYTES =>
                 {
                     part_bytes = part.len() / 2;
                 }
@@ -121,12 +132,19 @@ impl Agent<'_> {
     async fn ask_for_summary(&self, system: &str, messages: &[Message]) -> Result<String, Halt> {
         let max_output =
             self.window().filter(|&window| window <= SMALL_WINDOW).map(|window| window / 5);
-        let request =
-            self.model.prepare(&Request { system, tools: &[], messages, series: None, max_output });
-        let reply = self.ask(&request, Stream::Summary).await?;
-        self.unlogged.set(self.unlogged.get() + reply.usage.unwrap_or_default());
-        if reply.text.trim().is_empty() || reply.stop == Stop::Refusal || !reply.calls.is_empty() {
-            return Err(FailureKind::Compaction.because("The model wrote no summary.").into());
+        let request = Request { system, tools: &[], messages, series: None, max_output };
+        let reply = self.ask(&|| self.model.prepare(&request), Stream::Summary).await?;
+        self.log.append(Event::Summarised { usage: reply.usage })?;
+        let is_usable = match reply.stop {
+            Stop::End => !reply.text.trim().is_empty(),
+            // One that ran on is cut to size anyway. One that reasoning left no room for is not.
+            Stop::Length => reply.text.len() >= reply.reasoning.len().clamp(100, 4096),
+            Stop::ToolCalls | Stop::Refusal | Stop::Filtered | Stop::Cancelled => false,
+        };
+        if !is_usable {
+            return Err(FailureKind::Compaction
+                .because("The model wrote no whole summary.")
+                .into());
         }
         Ok(reply.text)
     }
@@ -142,7 +160,6 @@ impl Agent<'_> {
         let resumed = resume.as_ref().map_or(0, |text| state::tokens_in(text.len()));
         let (compacted, runtime) = {
             let state = self.log.state();
-            let so_far = state.run.as_ref().map_or(Usage::default(), |run| run.usage);
             let compacted = Compacted {
                 trigger,
                 summary,
@@ -150,7 +167,7 @@ impl Agent<'_> {
                 kept: state.still_counting(),
                 tokens_before: state.context.tokens,
                 tokens_after: state::prompt_tokens(&system, &tools) + resumed,
-                run_usage: so_far + self.unlogged.take(),
+                run_usage: state.run.as_ref().map_or(Usage::default(), |run| run.usage),
             };
             (compacted, state.runtime.clone())
         };
@@ -161,11 +178,18 @@ impl Agent<'_> {
     }
 }
 
-fn is_overflow(failure: &Failure) -> bool {
-    failure.kind == FailureKind::ContextOverflow
+fn clipped(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!(
+        "{}\n[The middle is left out.]\n{}",
+        text::head(text, bytes / 2),
+        text::tail(text, bytes / 2)
+    )
 }
 
-fn transcript(messages: &[Message]) -> String {
+fn transcript(messages: &[Message], longest: usize) -> String {
     let turns = messages.iter().map(|message| match message {
         Message::User(text) => format!("User: {text}\n\n"),
         Message::Tool { text, .. } => format!("Tool output: {text}\n\n"),
@@ -175,5 +199,5 @@ fn transcript(messages: &[Message]) -> String {
             format!("Assistant: {}{}\n\n", reply.text, calls.collect::<String>())
         }
     });
-    turns.collect()
+    turns.map(|turn| clipped(&turn, longest)).collect()
 }

@@ -41,7 +41,10 @@ pub async fn serve(
         () = sleep(UNCLAIMED_LIMIT) => return Ok(()),
     };
     needs_setup.set(false);
-    let idle_ms = setup.as_ref().map(|setup| setup.settings.idle_exit_ms).filter(|&ms| ms > 0);
+    let idle_ms = setup
+        .as_ref()
+        .map(|setup| setup.settings.idle_exit_ms)
+        .map(|ms| if ms == 0 { u64::MAX } else { ms });
     let setup = setup.ok_or_else(|| FailureKind::Worker.because("The controller sent no setup."));
     let session = match setup.and_then(|setup| Session::open(*setup, &head)) {
         Ok(session) => session,

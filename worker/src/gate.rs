@@ -60,8 +60,11 @@ impl Gate {
         reply: &Reply,
         cancel: &CancellationToken,
     ) -> Result<(), StoreError> {
-        let parse =
-            |call| if reply.stop == Stop::Length { Err(CUT_OFF.into()) } else { Call::parse(call) };
+        let parse = |call| match reply.stop {
+            Stop::Length => Err(CUT_OFF.into()),
+            Stop::Filtered => Err("Not run: the provider cut your reply off.".into()),
+            Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => Call::parse(call),
+        };
         let is_read_only =
             |(_, parsed): &(_, Result<Call, _>)| parsed.as_ref().is_ok_and(Call::is_read_only);
         let mut calls = reply.calls.iter().map(|call| (call, parse(call))).peekable();

@@ -2,9 +2,7 @@
 //! its last checkpoint gives the state that reading its whole log gives.
 
 use simplex_schemas::{
-    event::{
-        Action, Compacted, Input, Outcome, Reply, RunFinished, ToolCall, ToolStatus, Trigger, Usage,
-    },
+    event::{Action, Compacted, Input, Outcome, Reply, ToolCall, ToolStatus, Trigger, Usage},
     id::{CallId, JobId, SessionId},
 };
 
@@ -25,7 +23,7 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             ];
         }
         (0, ..) => Event::Input(
-            rng.choice([Action::Continue, Action::Compact, Action::Cancel]).unwrap().into(),
+            rng.choice([Action::Continue, Action::Compact, Action::StopJobs]).unwrap().into(),
         ),
         (1, ..) => Event::Input(Action::Message { text }.into()),
         (_, None, _) => match state.queue.front() {
@@ -52,9 +50,9 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             };
             return vec![Event::Compacted(done), prompt];
         }
-        (5..=7, ..) => {
+        (5..=7, Some(run), _) => {
             let outcome = rng.choice([Outcome::Completed, Outcome::Limit]).unwrap();
-            Event::RunFinished(RunFinished { outcome, text, usage, error: None })
+            run.ending(outcome, text, None)
         }
         _ => {
             let call = |n: usize| ToolCall {
@@ -95,7 +93,7 @@ fn restoring_from_the_last_checkpoint_equals_the_live_state() {
 #[test]
 fn an_input_is_known_from_its_append_and_shown_from_its_commit() {
     let log = Log::open(None, Mask::default()).unwrap();
-    let input = Input::from(Action::Cancel);
+    let input = Input::from(Action::StopJobs);
     assert!(!log.has_input(&input.id).unwrap());
     log.append(Event::Input(input.clone())).unwrap();
     assert!(log.has_input(&input.id).unwrap() && log.records().page(0).unwrap().is_empty());

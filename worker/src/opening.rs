@@ -1,7 +1,7 @@
 //! Opening a session's folder, and closing off whatever the last worker left unfinished.
 
 use simplex_schemas::{
-    event::{Decider, Decision, Event, Failure, FailureKind, Outcome, RunFinished, ToolStatus},
+    event::{Decider, Decision, Event, Failure, FailureKind, Outcome, ToolStatus},
     mask::Mask,
     settings::Setup,
 };
@@ -21,11 +21,7 @@ pub(crate) enum Hold {
 }
 
 pub(crate) fn open(setup: &Setup) -> Result<(Log, Toolbox, Hold), Failure> {
-    if !setup.workspace.is_dir() {
-        let message =
-            format!("The workspace {} is not a folder. Create it.", setup.workspace.display());
-        return Err(FailureKind::Config.because(message));
-    }
+    files::check_folder(&setup.workspace).map_err(|why| FailureKind::Config.because(why))?;
     let (folder, database, hold) = match &setup.directory {
         Some(directory) => {
             let state = directory.join(&setup.settings.storage.state);
@@ -68,9 +64,9 @@ pub(crate) fn log_failure(setup: &Setup, error: &StoreError) -> Failure {
 
 /// Nothing is run again: a call that had started may have done its work.
 pub(crate) fn close_unfinished(log: &Log) -> Result<(), StoreError> {
-    let (approval, calls, usage) = {
+    let (approval, calls, run) = {
         let state = log.state();
-        (state.approval.clone(), state.calls.clone(), state.run.as_ref().map(|run| run.usage))
+        (state.approval.clone(), state.calls.clone(), state.run.clone())
     };
     if let Some(id) = approval {
         log.append(Event::ApprovalResolved {
@@ -89,16 +85,10 @@ pub(crate) fn close_unfinished(log: &Log) -> Result<(), StoreError> {
         };
         log.append(Event::ToolResult { call, status, text: text.into() })?;
     }
-    if let Some(usage) = usage {
-        let error = Some(
-            FailureKind::Worker.because("The worker died during this request. Continue to go on."),
-        );
-        log.append(Event::RunFinished(RunFinished {
-            outcome: Outcome::Interrupted,
-            text: String::new(),
-            usage,
-            error,
-        }))?;
+    if let Some(run) = run {
+        let error =
+            FailureKind::Worker.because("The worker died during this request. Continue to go on.");
+        log.append(run.ending(Outcome::Interrupted, String::new(), Some(error)))?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::{
 
 use simplex_models::Model;
 use simplex_schemas::{
-    event::{Action, Delta, Event, Failure, FailureKind, Input, Outcome, RunFinished, Usage},
+    event::{Action, Delta, Event, Failure, FailureKind, Input, Outcome},
     frame,
     id::{JobId, Seq},
     record::{Head, Record},
@@ -25,6 +25,7 @@ use crate::{
     memory,
     opening::{self, Hold},
     prompt,
+    state::Run,
 };
 
 pub struct Session {
@@ -136,10 +137,13 @@ impl Session {
             return Ok(());
         }
         self.log.append(Event::Input(input.clone()))?;
-        let is_running = self.log.state().run.is_some();
+        let running = self.log.state().run.as_ref().map(|run| run.input.id.clone());
         match input.action {
-            Action::Cancel if is_running => self.cancel.borrow().cancel(),
-            Action::Cancel => self.stop_jobs.set(true),
+            Action::Cancel { request } if running.as_ref() == Some(&request) => {
+                self.cancel.borrow().cancel()
+            }
+            Action::Cancel { .. } => {}
+            Action::StopJobs => self.stop_jobs.set(true),
             Action::Decision { approval, decision } => self.gate.answer(&approval, decision),
             Action::Message { .. } | Action::Continue | Action::Compact => self.start_next()?,
         }
@@ -163,14 +167,17 @@ impl Session {
     }
 
     async fn work_through_requests(&self, idle_limit: Option<Duration>) -> Result<(), StoreError> {
-        let jobs = &self.gate.tools.jobs;
+        let (jobs, mut patience) = (&self.gate.tools.jobs, idle_limit);
         loop {
             if self.stop_jobs.take() {
                 jobs.stop_from(JobId(0)).await;
             }
-            let run = self.log.state().run.as_ref().map(|run| (run.events[1], run.action.clone()));
-            if let Some((started, action)) = run {
-                self.run(started, &action).await?;
+            let run = self.log.state().run.clone();
+            if let Some(run) = run {
+                let failure = self.run(&run).await?;
+                // Keys arrive with the setup, so only another worker can get a corrected one.
+                let has_bad_key = failure == Some(FailureKind::Auth);
+                patience = idle_limit.map(|limit| if has_bad_key { Duration::ZERO } else { limit });
                 self.start_next()?;
                 self.log.commit()?;
                 continue;
@@ -179,20 +186,22 @@ impl Session {
             }
             self.gate.report_ended_jobs(&self.log)?;
             self.log.commit()?;
-            let idle_limit = idle_limit.filter(|_| self.log.state().jobs.is_empty());
+            let patience = patience.filter(|_| self.log.state().jobs.is_empty());
             tokio::select! {
                 biased;
                 () = self.wake.notified() => {}
                 () = jobs.one_ended() => {}
-                () = tokio::time::sleep(idle_limit.unwrap_or(Duration::MAX)) => return Ok(()),
+                () = tokio::time::sleep(patience.unwrap_or(Duration::MAX)) => return Ok(()),
             }
         }
     }
 
-    async fn run(&self, started: Seq, action: &Action) -> Result<(), StoreError> {
+    /// Returns how it failed, if it did.
+    async fn run(&self, run: &Run) -> Result<Option<FailureKind>, StoreError> {
+        let ([_, started], action) = (run.events, &run.input.action);
         let Self { setup, log, model, gate, .. } = self;
         let cancel = &self.cancel.borrow().clone();
-        let agent = Agent { setup, log, model, gate, cancel, unlogged: Cell::default() };
+        let agent = Agent { setup, log, model, gate, cancel };
         let (outcome, text, error) = match agent.run(action).await {
             Ok(text) => (Outcome::Completed, text, None),
             Err(Halt::Log(error)) => return Err(error),
@@ -218,9 +227,9 @@ impl Session {
                 (outcome, String::new(), (outcome == Outcome::Interrupted).then_some(stopped))
             }
         };
-        let logged = log.state().run.as_ref().map_or(Usage::default(), |run| run.usage);
-        let usage = logged + agent.unlogged.get();
-        log.append(Event::RunFinished(RunFinished { outcome, text, usage, error })).map(drop)
+        let kind = error.as_ref().map(|failure| failure.kind);
+        let ending = log.state().run.as_ref().unwrap_or(run).ending(outcome, text, error);
+        log.append(ending).map(|_| kind)
     }
 }
 

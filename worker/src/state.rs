@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use simplex_models::Message;
 use simplex_schemas::{
-    event::{Action, Compacted, Event, Input, Outcome, Reply, ToolSpec, Usage},
+    event::{
+        Action, Compacted, Event, Failure, FailureKind, Input, Outcome, Reply, RunFinished,
+        ToolSpec, Usage,
+    },
     id::{ApprovalId, CallId, InputId, JobId, Seq},
 };
 
@@ -45,14 +48,25 @@ pub(crate) struct Context {
     pub messages: Vec<Message>,
     pub tokens: u64,
     pub has_reply: bool,
+    /// The last message is the open request itself.
+    pub ends_with_request: bool,
+    /// The provider refused the last run, perhaps for something in these messages.
+    pub was_rejected: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Run {
     /// Its `input` and `run_started` events.
     pub events: [Seq; 2],
-    pub action: Action,
+    pub input: Input,
     pub usage: Usage,
+}
+
+impl Run {
+    pub fn ending(&self, outcome: Outcome, text: String, error: Option<Failure>) -> Event {
+        let (input, usage) = (self.input.id.clone(), self.usage);
+        Event::RunFinished(RunFinished { input, outcome, text, usage, error })
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -65,6 +79,7 @@ impl Context {
     fn push(&mut self, message: Message) {
         self.tokens = self.tokens.saturating_add(tokens_in(size(&message)));
         self.messages.push(message);
+        self.ends_with_request = false;
     }
 }
 
@@ -120,9 +135,12 @@ impl State {
                 resume.into_iter().for_each(|text| self.context.push(Message::User(text)));
                 self.run.iter_mut().for_each(|run| run.usage = run_usage);
             }
+            Event::Summarised { usage } => self.spend(usage),
             Event::RunFinished(finished) => {
+                self.context.was_rejected =
+                    finished.error.is_some_and(|error| error.kind == FailureKind::InvalidRequest);
                 let was_answering =
-                    self.run.take().is_some_and(|run| run.action != Action::Compact);
+                    self.run.take().is_some_and(|run| run.input.action != Action::Compact);
                 self.request.take_if(|_| was_answering && finished.outcome == Outcome::Completed);
             }
             Event::Input(_) | Event::Retry { .. } | Event::CompactionStarted { .. } => {}
@@ -142,21 +160,25 @@ impl State {
     }
 
     fn start_run(&mut self, seq: Seq, id: &InputId) {
-        let Some((asked, Input { action, .. })) = self.queue.pop_front_if(|(_, i)| i.id == *id)
-        else {
+        let Some((asked, input)) = self.queue.pop_front_if(|(_, next)| next.id == *id) else {
             return;
         };
         let events = [asked, seq];
-        if let Action::Message { text } = &action {
+        if let Action::Message { text } = &input.action {
             self.context.push(Message::User(text.clone()));
+            self.context.ends_with_request = true;
             self.request = Some(Request { events, text: text.clone() });
         }
-        self.run = Some(Run { events, action, usage: Usage::default() });
+        self.run = Some(Run { events, input, usage: Usage::default() });
+    }
+
+    fn spend(&mut self, usage: Option<Usage>) {
+        self.run.iter_mut().for_each(|run| run.usage = run.usage + usage.unwrap_or_default());
     }
 
     fn add_reply(&mut self, reply: Reply) {
+        self.spend(reply.usage);
         let usage = reply.usage.unwrap_or_default();
-        self.run.iter_mut().for_each(|run| run.usage = run.usage + usage);
         self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
         // Providers reject an assistant message with nothing in it.
         if !reply.text.trim().is_empty() || !reply.calls.is_empty() {

@@ -13,10 +13,10 @@ const drafts = new Map();
 
 /**
  * @param {string} session
- * @param {HTMLElement} cancel A button to show beside Send.
+ * @param {HTMLElement[]} buttons To show beside Send.
  * @param {(message: {id: string, text: string}) => void} onSent
  */
-export function createComposer(session, cancel, onSent) {
+export function createComposer(session, buttons, onSent) {
   const box = el("textarea", {
     rows: 1,
     ariaLabel: "Message",
@@ -28,7 +28,7 @@ export function createComposer(session, cancel, onSent) {
   const keepDraft = () => drafts.set(session, { id: randomId(), text: box.value });
 
   const keys = el("span", "hint keys", "Enter to send, Shift+Enter for a new line");
-  const element = form([box], [keys, cancel, submitButton("Send")], async () => {
+  const element = form([box], [keys, ...buttons, submitButton("Send")], async () => {
     const message = drafts.get(session);
     if (!message?.text.trim()) return;
     await api("POST", pathOf("sessions", session, "messages"), message);

@@ -39,14 +39,15 @@ export async function conversationPage(id, signal) {
   const header = createHeader(session, (action) => attempts.run(action));
   const transcript = new Transcript(order("continue"));
   for (const input of outbox.inputs) transcript.requests.add(input);
-  const cancel = button("", order("cancel"));
+  const cancel = button("Cancel run", order("cancel"));
+  const stopJobs = button("Stop jobs", order("stop-jobs"));
   const activity = el("p", "aside activity");
   const whyNoWorker = el("span");
   const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));
   const warnings = (creationWarnings.get(id) ?? []).map((warning) => notice("warning", warning));
   const entries = [transcript.element, activity, transcript.requests.element, noWorker];
   const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
-  const composer = createComposer(id, cancel, (message) => {
+  const composer = createComposer(id, [stopJobs, cancel], (message) => {
     transcript.requests.add({ ...message, kind: "message" });
     scroller.toEnd();
   });
@@ -54,9 +55,8 @@ export async function conversationPage(id, signal) {
 
   function showState() {
     const isBusy = session.status === "running" || session.status === "waiting";
-    const hasJobs = transcript.jobs.size > 0;
-    cancel.hidden = !isBusy && !hasJobs;
-    setText(cancel, isBusy ? "Cancel run" : "Cancel jobs");
+    cancel.hidden = !isBusy;
+    stopJobs.hidden = isBusy || transcript.jobs.size === 0;
     setText(activity, ACTIVITIES.get(session.status) ?? "");
     // A failed run is in the transcript. A worker that cannot start logs nothing.
     setText(whyNoWorker, session.error?.message ?? "");

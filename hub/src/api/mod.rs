@@ -44,6 +44,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/providers", get(library::providers).post(library::add_provider))
         .route("/folders", get(library::folders))
         .route("/sign-in", post(access::sign_in_by_token))
+        .method_not_allowed_fallback(async || HubError::WrongMethod)
         .fallback(async || HubError::NotFound("There is no such route.".into()))
         .layer(from_fn_with_state(hub.clone(), access::authenticate));
     Router::new()

@@ -12,7 +12,6 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
-    config::Problem,
     event::{Action, Decision, Input, MAX_MESSAGE_BYTES},
     id::{ApprovalId, InputId, SessionId},
     settings::ApprovalMode,
@@ -24,9 +23,9 @@ use super::{
 };
 use crate::{
     Hub,
+    choice::{Checked, Choice},
     error::{HubError, Result},
-    plan::Copies,
-    registry::{NewSession, PendingApproval, Phase, SessionKey, SessionView},
+    registry::{PendingApproval, Phase, SessionKey, SessionView, Stored},
     supervisor,
     target::Target,
     threads::blocking,
@@ -61,13 +60,16 @@ pub(super) struct Answer {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Application {
+    launch: Option<String>,
+    workspace: Option<PathBuf>,
     worker: Option<String>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Verb {
     Cancel,
+    StopJobs,
     Continue,
     Compact,
     Stop,
@@ -119,42 +121,43 @@ pub(super) async fn create(
 ) -> Result<impl IntoResponse> {
     let Creation { launch, worker, workspace, approval, prompt } = asked;
     let prompt = prompt.map(message_action).transpose()?.map(Input::from);
-    let (id, checker) = (SessionId::random(), hub.clone());
-    let (session, warnings) = blocking(move || {
-        let copies = Copies::take(&checker, &launch, &worker)?;
-        let plan = copies.plan(&checker)?;
-        Target::new(&checker, &copies.launch, &id)?.check_can_start()?;
-        let workspace = plan.workspace(&checker, workspace.as_deref())?;
-        let (model, approval) = (plan.settings.provider.model, approval.unwrap_or_default());
-        Ok((
-            NewSession { id, launch, worker, model, copies, workspace, approval, prompt },
-            plan.warnings,
-        ))
-    })
-    .await?;
-    let warnings: Vec<_> = warnings.iter().map(Problem::to_string).collect();
-    let created = json!({"id": session.id, "warnings": warnings});
-    act(&hub.clone(), async move { hub.registry.create(session).await }).await?;
+    let id = SessionId::random();
+    let checked = check(&hub, Choice { launch, worker, workspace }, id.clone()).await?;
+    let created = json!({"id": id, "warnings": checked.warnings});
+    let approval = approval.unwrap_or_default();
+    act(&hub.clone(), async move { hub.registry.create(id, checked, approval, prompt).await })
+        .await?;
     Ok((StatusCode::CREATED, Json(created)))
 }
 
-/// Takes new copies of the worker file and its prompts. The launch file stays, since it says where
-/// the session's folder is.
+async fn check(hub: &Arc<Hub>, choice: Choice, session: SessionId) -> Result<Checked> {
+    let hub = hub.clone();
+    blocking(move || choice.check(&hub, &session)).await
+}
+
+/// Takes new copies of the session's files.
 pub(super) async fn apply(
     State(hub): Shared,
     Path(id): Path<String>,
     Body(asked): Body<Application>,
 ) -> Result<Json<SessionView>> {
     let key = hub.registry.find(id).await?;
-    let worker = asked.worker.unwrap_or(hub.registry.view(key).await?.worker);
-    let (launch, checker, name) =
-        (hub.registry.stored(key).await?.copies.launch, hub.clone(), worker.clone());
-    let (model, copies) = blocking(move || {
-        let copies = Copies::with_launch(&checker, launch, &name)?;
-        Ok((copies.plan(&checker)?.settings.provider.model, copies))
-    })
-    .await?;
-    hub.registry.replace_copies(key, worker, model, copies).await?;
+    let Stored { id, choice, copies, .. } = hub.registry.stored(key).await?;
+    let root = Target::new(&hub, &copies.launch, &id)?.root;
+    let choice = Choice {
+        launch: asked.launch.unwrap_or(choice.launch),
+        worker: asked.worker.unwrap_or(choice.worker),
+        workspace: asked.workspace.or(choice.workspace),
+    };
+    let checked = check(&hub, choice, id).await?;
+    if checked.root != root {
+        let remedy = "Use a launch file with that `management.root`";
+        return Err(HubError::Conflict(format!(
+            "This session is in {}. {remedy}.",
+            root.display()
+        )));
+    }
+    hub.registry.reconfigure(key, checked).await?;
     hub.registry.view(key).await.map(Json)
 }
 
@@ -218,7 +221,12 @@ pub(super) async fn control(
     let key = hub.registry.find(id).await?;
     let send = async |action: Action| send(hub.clone(), key, action.into()).await.map(drop);
     match verb {
-        Verb::Cancel => send(Action::Cancel).await?,
+        Verb::Cancel => {
+            if let Some(request) = hub.registry.current_request(key).await? {
+                send(Action::Cancel { request }).await?;
+            }
+        }
+        Verb::StopJobs => send(Action::StopJobs).await?,
         Verb::Continue => send(Action::Continue).await?,
         Verb::Compact => send(Action::Compact).await?,
         Verb::Stop => request(&hub, key, Phase::Stopping).await?,

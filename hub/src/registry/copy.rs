@@ -50,14 +50,12 @@ fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
             "UPDATE outbox SET input = NULL WHERE log = ? AND id = ?",
             params![log, input.id.as_str()],
         ),
-        Event::RunStarted { .. } => db.execute(
-            "UPDATE sessions SET running = 1, queued = max(queued - 1, 0) WHERE log = ?",
-            [log],
-        ),
-        Event::RunFinished(finished) => db.execute(
-            "UPDATE sessions SET running = 0, run_error = ?, updated = ? WHERE log = ?",
-            params![finished.error.as_ref().map(to_json), now(), log],
-        ),
+        Event::RunFinished(finished) => {
+            let sql = "UPDATE outbox SET unfinished = 0 WHERE log = ? AND id = ?";
+            db.execute(sql, params![log, finished.input.as_str()])?;
+            let sql = "UPDATE sessions SET run_error = ?, updated = ? WHERE log = ?";
+            db.execute(sql, params![finished.error.as_ref().map(to_json), now(), log])
+        }
         Event::ApprovalRequested(approval) => db.execute(
             "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)",
             params![log, approval.id.as_str(), to_json(approval)],

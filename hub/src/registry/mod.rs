@@ -4,6 +4,7 @@
 mod browsers;
 mod copy;
 mod outbox;
+mod phases;
 mod sessions;
 
 use std::{
@@ -13,9 +14,10 @@ use std::{
 };
 
 pub(crate) use outbox::PendingApproval;
+pub(crate) use phases::Phase;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
-pub(crate) use sessions::{NewSession, Phase, SessionKey, SessionView, Stored};
+pub(crate) use sessions::{SessionKey, SessionView, Stored};
 use simplex_store::{Format, records, set_durable};
 use simplex_system::files;
 use tokio::sync::watch;
@@ -32,18 +34,17 @@ const FORMAT: Format = Format {
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
-            launch TEXT NOT NULL, worker TEXT NOT NULL, model TEXT NOT NULL,
-            workspace TEXT, approval TEXT NOT NULL, phase TEXT NOT NULL,
-            queued INTEGER NOT NULL DEFAULT 0, running INTEGER NOT NULL DEFAULT 0,
+            choice TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL, phase TEXT NOT NULL,
             worker_error TEXT, run_error TEXT);
         CREATE TABLE setups (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
-            key TEXT NOT NULL, copies TEXT NOT NULL);
+            key TEXT NOT NULL, copies TEXT);
         CREATE TABLE outbox (
             number INTEGER PRIMARY KEY AUTOINCREMENT,
             log INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
-            id TEXT NOT NULL, input TEXT, UNIQUE (log, id));
+            id TEXT NOT NULL, input TEXT, unfinished INTEGER NOT NULL, UNIQUE (log, id));
         CREATE INDEX undelivered ON outbox (log, number) WHERE input IS NOT NULL;
+        CREATE INDEX unfinished ON outbox (log, number) WHERE unfinished;
         CREATE TABLE approvals (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
             id TEXT NOT NULL UNIQUE, approval TEXT NOT NULL);

@@ -5,16 +5,14 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 use simplex_schemas::{
     event::{Action, Approval, Decision, Input},
-    id::{ApprovalId, SessionId},
+    id::{ApprovalId, InputId, SessionId},
     text,
 };
 
-use super::{
-    Commit, Phase, Registry, SessionKey, json_column, now, sessions, text_column, to_json,
-};
+use super::{Commit, Phase, Registry, SessionKey, json_column, now, phases, text_column, to_json};
 use crate::error::{HubError, Result};
 
-const MAX_WAITING: i64 = 100;
+const MAX_UNFINISHED: usize = 100;
 const TITLE_BYTES: usize = 120;
 
 const UNDELIVERED: &str = "SELECT number, input FROM outbox
@@ -33,36 +31,42 @@ pub(crate) struct Mail {
     pub next: Option<(i64, Input)>,
 }
 
+/// The requests whose runs have not ended, oldest first. That one is running, or about to.
+pub(super) fn unfinished(db: &Connection, key: SessionKey) -> Result<Vec<InputId>> {
+    let mut query =
+        db.prepare_cached("SELECT id FROM outbox WHERE log = ? AND unfinished ORDER BY number")?;
+    Ok(query.query_map([key.0], |row| text_column(row, "id"))?.collect::<Result<_, _>>()?)
+}
+
 pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()> {
-    let insert = "INSERT OR IGNORE INTO outbox (log, id, input) VALUES (?, ?, ?)";
-    if db.execute(insert, params![key.0, input.id.as_str(), to_json(input)])? == 0
-        || !input.action.is_request()
-    {
+    let insert = "INSERT OR IGNORE INTO outbox (log, id, input, unfinished) VALUES (?, ?, ?, ?)";
+    let is_request = input.action.is_request();
+    if db.execute(insert, params![key.0, input.id.as_str(), to_json(input), is_request])? == 0 {
         return Ok(());
+    } else if unfinished(db, key)?.len() > MAX_UNFINISHED {
+        return Err(HubError::Busy(
+            "100 requests are unfinished in this session, which is the limit.",
+        ));
     }
     let title = match &input.action {
         Action::Message { text } => Some(text::one_line(text, TITLE_BYTES)),
-        _ => None,
+        Action::Continue | Action::Compact | Action::StopJobs => None,
+        // These are about a run, so they need no worker that the run does not need.
+        Action::Cancel { .. } | Action::Decision { .. } => return Ok(()),
     };
-    let count = "UPDATE sessions SET queued = queued + 1, updated = ?, title = coalesce(title, ?)
-                 WHERE log = ? RETURNING queued";
-    if db.query_row(count, params![now(), title, key.0], |row| row.get::<_, i64>(0))? > MAX_WAITING
-    {
-        return Err(HubError::Busy(
-            "100 requests are waiting in this session, which is the limit.",
-        ));
-    }
-    sessions::want_worker(db, key)
+    let touch = "UPDATE sessions SET updated = ?, title = coalesce(title, ?) WHERE log = ?";
+    db.execute(touch, params![now(), title, key.0])?;
+    phases::want_worker(db, key)
 }
 
 impl Registry {
     pub async fn send(&self, key: SessionKey, input: Input) -> Result<()> {
-        self.change(Commit::Durable, move |db| {
-            // With no worker there is nothing to cancel, and it must not hit a later run.
-            let has_worker = matches!(sessions::phase(db, key)?, Phase::Starting | Phase::Awake);
-            if has_worker || input.action.is_request() { add(db, key, &input) } else { Ok(()) }
-        })
-        .await
+        self.change(Commit::Durable, move |db| add(db, key, &input)).await
+    }
+
+    /// The request that a cancel would be meant for.
+    pub async fn current_request(&self, key: SessionKey) -> Result<Option<InputId>> {
+        self.read(move |db| Ok(unfinished(db, key)?.into_iter().next())).await
     }
 
     /// The first answer wins.
@@ -111,7 +115,7 @@ impl Registry {
             let mut query = db.prepare_cached(UNDELIVERED)?;
             let next = query
                 .query_row([key.0, after], |row| Ok((row.get(0)?, json_column(row, "input")?)));
-            Ok(Mail { phase: sessions::phase(db, key)?, next: next.optional()? })
+            Ok(Mail { phase: phases::phase(db, key)?, next: next.optional()? })
         })
         .await
     }

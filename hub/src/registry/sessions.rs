@@ -1,10 +1,10 @@
-//! The sessions, and where each one's worker stands.
+//! The sessions: what each is made from, and how it is shown.
 
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use simplex_schemas::{
     event::{Failure, Input},
     id::{self, SessionId},
@@ -13,9 +13,11 @@ use simplex_schemas::{
 use simplex_store::records::Records;
 
 use super::{
-    Commit, Registry, json_column, malformed, now, outbox, text_column, to_json, variant_name,
+    Commit, Phase, Registry, json_column, malformed, now, outbox, phases::phase, text_column,
+    to_json, variant_name,
 };
 use crate::{
+    choice::{Checked, Choice},
     error::{HubError, Result},
     plan::Copies,
 };
@@ -23,26 +25,6 @@ use crate::{
 /// A session's number in this database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SessionKey(pub(super) i64);
-
-/// What the Hub wants of a session's worker. It is stored, so a new Hub carries on with it.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Phase {
-    Starting,
-    Awake,
-    /// It exited with nothing to do.
-    Asleep,
-    Stopping,
-    Stopped,
-    Removing,
-    Failed,
-}
-
-impl Phase {
-    pub fn is_ending(self) -> bool {
-        matches!(self, Self::Stopping | Self::Removing)
-    }
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,7 +48,7 @@ pub(crate) struct SessionView {
     pub error: Option<Failure>,
     title: Option<String>,
     launch: String,
-    pub worker: String,
+    worker: String,
     model: String,
     workspace: Option<String>,
     approval: ApprovalMode,
@@ -74,21 +56,11 @@ pub(crate) struct SessionView {
     updated: Timestamp,
 }
 
-pub(crate) struct NewSession {
-    pub id: SessionId,
-    pub launch: String,
-    pub worker: String,
-    pub model: String,
-    pub copies: Copies,
-    pub workspace: Option<PathBuf>,
-    pub approval: ApprovalMode,
-    pub prompt: Option<Input>,
-}
-
 /// What is needed to run a session's worker.
 pub(crate) struct Stored {
     pub id: SessionId,
     pub phase: Phase,
+    pub choice: Choice,
     pub copies: Copies,
     pub workspace: Option<PathBuf>,
     pub approval: ApprovalMode,
@@ -96,10 +68,13 @@ pub(crate) struct Stored {
     pub key: String,
 }
 
-const VIEW: &str = "SELECT *, log IN (SELECT log FROM approvals) AS asks FROM sessions";
+const VIEW: &str = "SELECT *,
+    EXISTS (SELECT 1 FROM approvals WHERE log = sessions.log) AS asks,
+    EXISTS (SELECT 1 FROM outbox WHERE log = sessions.log AND unfinished) AS busy
+    FROM sessions";
 
 fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
-    let is_busy = row.get::<_, bool>("running")? || row.get::<_, i64>("queued")? > 0;
+    let Choice { launch, worker, .. } = json_column(row, "choice")?;
     let run_error: Option<Failure> = json_column(row, "run_error")?;
     let (status, error) = match text_column(row, "phase")? {
         Phase::Failed => (Status::Failed, json_column(row, "worker_error")?),
@@ -107,7 +82,7 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         Phase::Stopping | Phase::Removing => (Status::Stopping, None),
         Phase::Stopped => (Status::Stopped, None),
         Phase::Awake | Phase::Asleep if row.get("asks")? => (Status::Waiting, None),
-        Phase::Awake | Phase::Asleep if is_busy => (Status::Running, None),
+        Phase::Awake | Phase::Asleep if row.get("busy")? => (Status::Running, None),
         Phase::Awake | Phase::Asleep if run_error.is_some() => (Status::Failed, run_error),
         Phase::Awake | Phase::Asleep => (Status::Idle, None),
     };
@@ -117,8 +92,8 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         status,
         error,
         title: row.get("title")?,
-        launch: row.get("launch")?,
-        worker: row.get("worker")?,
+        launch,
+        worker,
         model: row.get("model")?,
         workspace: row.get("workspace")?,
         approval: text_column(row, "approval")?,
@@ -127,74 +102,52 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
     })
 }
 
-fn gone() -> HubError {
+pub(super) fn gone() -> HubError {
     HubError::NotFound("There is no such session.".into())
 }
 
-pub(super) fn phase(db: &Connection, SessionKey(log): SessionKey) -> Result<Phase> {
-    let mut query = db.prepare_cached("SELECT phase FROM sessions WHERE log = ?")?;
-    query.query_row([log], |row| text_column(row, "phase")).optional()?.ok_or_else(gone)
-}
-
-pub(super) fn set_phase(db: &Connection, SessionKey(log): SessionKey, phase: Phase) -> Result<()> {
-    db.execute("UPDATE sessions SET phase = ? WHERE log = ?", params![variant_name(phase), log])?;
-    if matches!(phase, Phase::Stopped | Phase::Failed) {
-        db.execute("DELETE FROM approvals WHERE log = ?", [log])?;
-    }
+fn configure(db: &Connection, SessionKey(log): SessionKey, checked: &Checked) -> Result<()> {
+    let workspace = checked.workspace.as_ref().map(|path| path.to_string_lossy());
+    let sql = "UPDATE sessions SET choice = ?, model = ?, workspace = ? WHERE log = ?";
+    db.execute(sql, params![to_json(&checked.choice), checked.model, workspace, log])?;
+    db.execute(
+        "UPDATE setups SET copies = ? WHERE log = ?",
+        params![to_json(&checked.copies), log],
+    )?;
     Ok(())
 }
 
-/// Asks for a worker, unless there is one.
-pub(super) fn want_worker(db: &Connection, key: SessionKey) -> Result<()> {
-    match phase(db, key)? {
-        Phase::Starting | Phase::Awake => Ok(()),
-        Phase::Removing => Err(gone()),
-        Phase::Asleep | Phase::Stopping | Phase::Stopped | Phase::Failed => {
-            set_phase(db, key, Phase::Starting)
-        }
-    }
-}
-
 impl Registry {
-    pub async fn create(&self, new: NewSession) -> Result<SessionKey> {
+    pub async fn create(
+        &self,
+        session: SessionId,
+        checked: Checked,
+        approval: ApprovalMode,
+        prompt: Option<Input>,
+    ) -> Result<SessionKey> {
         self.change(Commit::Durable, move |db| {
-            let workspace = new.workspace.as_ref().map(|path| path.to_string_lossy());
-            db.execute(
-                "INSERT INTO sessions (id, created, updated, launch, worker, model, workspace, approval, phase)
-                 VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, 'starting')",
-                params![new.id.as_str(), now(), new.launch, new.worker, new.model, workspace, variant_name(new.approval)],
-            )?;
+            let sql = "INSERT INTO sessions (id, created, updated, approval, phase)
+                       VALUES (?1, ?2, ?2, ?3, 'starting')";
+            db.execute(sql, params![session.as_str(), now(), variant_name(approval)])?;
             let key = SessionKey(db.last_insert_rowid());
-            db.execute("INSERT INTO setups VALUES (?, ?, ?)", params![key.0, id::random(), to_json(&new.copies)])?;
-            new.prompt.iter().try_for_each(|input| outbox::add(db, key, input))?;
+            db.execute(
+                "INSERT INTO setups (log, key) VALUES (?, ?)",
+                params![key.0, id::random()],
+            )?;
+            configure(db, key, &checked)?;
+            prompt.iter().try_for_each(|input| outbox::add(db, key, input))?;
             Ok(key)
         })
         .await
     }
 
-    /// Gives a session whose worker is not running new copies of its files.
-    pub async fn replace_copies(
-        &self,
-        key: SessionKey,
-        worker: String,
-        model: String,
-        copies: Copies,
-    ) -> Result<()> {
-        self.change(Commit::Durable, move |db| {
-            if !matches!(phase(db, key)?, Phase::Asleep | Phase::Stopped | Phase::Failed) {
-                return Err(HubError::Conflict(
-                    "Stop the session before applying a configuration.".into(),
-                ));
+    /// For a session whose worker is not running.
+    pub async fn reconfigure(&self, key: SessionKey, checked: Checked) -> Result<()> {
+        self.change(Commit::Durable, move |db| match phase(db, key)? {
+            Phase::Asleep | Phase::Stopped | Phase::Failed => configure(db, key, &checked),
+            _ => {
+                Err(HubError::Conflict("Stop the session before applying a configuration.".into()))
             }
-            db.execute(
-                "UPDATE sessions SET worker = ?, model = ? WHERE log = ?",
-                params![worker, model, key.0],
-            )?;
-            db.execute(
-                "UPDATE setups SET copies = ? WHERE log = ?",
-                params![to_json(&copies), key.0],
-            )?;
-            Ok(())
         })
         .await
     }
@@ -229,6 +182,7 @@ impl Registry {
             Ok(Stored {
                 id: text_column(row, "id")?,
                 phase: text_column(row, "phase")?,
+                choice: json_column(row, "choice")?,
                 copies: json_column(row, "copies")?,
                 workspace: row.get::<_, Option<String>>("workspace")?.map(PathBuf::from),
                 approval: text_column(row, "approval")?,
@@ -239,65 +193,6 @@ impl Registry {
             let mut query =
                 db.prepare_cached("SELECT * FROM sessions JOIN setups USING (log) WHERE log = ?")?;
             query.query_row([log], stored).optional()?.ok_or_else(gone)
-        })
-        .await
-    }
-
-    /// The sessions whose worker needs looking after.
-    pub async fn unsettled(&self) -> Result<Vec<SessionKey>> {
-        self.read(|db| {
-            let mut query = db.prepare(
-                "SELECT log FROM sessions WHERE phase NOT IN ('asleep', 'stopped', 'failed')",
-            )?;
-            Ok(query.query_map([], |row| row.get(0).map(SessionKey))?.collect::<Result<_, _>>()?)
-        })
-        .await
-    }
-
-    pub async fn phase(&self, key: SessionKey) -> Result<Phase> {
-        self.read(move |db| phase(db, key)).await
-    }
-
-    /// What a user asks for: `Starting`, `Stopping` or `Removing`.
-    pub async fn request(&self, key: SessionKey, wanted: Phase) -> Result<()> {
-        self.change(Commit::Durable, move |db| match (phase(db, key)?, wanted) {
-            (_, Phase::Starting) => want_worker(db, key),
-            (Phase::Removing, _) => Ok(()),
-            _ => set_phase(db, key, wanted),
-        })
-        .await
-    }
-
-    /// Moves on from one phase, unless a user has asked for something else meanwhile.
-    pub async fn advance(&self, key: SessionKey, from: Phase, to: Phase) -> Result<()> {
-        let advance = move |db: &Connection| {
-            if phase(db, key)? == from { set_phase(db, key, to) } else { Ok(()) }
-        };
-        self.change(Commit::Recoverable, advance).await
-    }
-
-    /// The worker is gone. Another is wanted if there is work left, or events to fetch about it.
-    pub async fn worker_left(&self, key: SessionKey) -> Result<()> {
-        self.change(Commit::Recoverable, move |db| {
-            let sql = "UPDATE sessions SET phase = iif(running OR queued > 0, 'starting', 'asleep')
-                       WHERE log = ? AND phase = 'awake'";
-            Ok(db.execute(sql, [key.0]).map(drop)?)
-        })
-        .await
-    }
-
-    /// Gives up on `attempted`, unless a user has meanwhile asked for a stop or a removal.
-    pub async fn fail(&self, key: SessionKey, attempted: Phase, failure: Failure) -> Result<()> {
-        self.change(Commit::Recoverable, move |db| {
-            let wanted = phase(db, key)?;
-            if wanted.is_ending() && wanted != attempted {
-                return Ok(());
-            }
-            db.execute(
-                "UPDATE sessions SET worker_error = ? WHERE log = ?",
-                params![to_json(&failure), key.0],
-            )?;
-            set_phase(db, key, Phase::Failed)
         })
         .await
     }

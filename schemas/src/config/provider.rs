@@ -206,12 +206,18 @@ impl ProviderKeys {
         for (written, value) in &self.endpoint.extra_headers {
             let wrong = |message| fault(&["endpoint", "extra_headers", written], message);
             let name = header_name(written).map_err(wrong)?;
-            let words = ["auth", "key", "token", "secret", "cookie"];
-            let is_secret = words.iter().any(|word| name.contains(word));
-            headers.push((name, credentials.expand(value, is_secret).map_err(wrong)?));
+            let value = credentials.expand(value, sounds_secret(&name)).map_err(wrong)?;
+            headers.push((name, value));
         }
         Ok(headers)
     }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "key", "token", "secret", "pass", "cookie", "sig"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 fn header_name(name: &str) -> Result<String, String> {
@@ -235,7 +241,9 @@ impl Credentials<'_> {
                 ));
             }
             text = text + &value + after;
-            self.secrets.push(value);
+            if is_secret || sounds_secret(name) {
+                self.secrets.push(value);
+            }
         }
         if text.chars().any(|c| c.is_control() || (is_secret && !c.is_ascii())) {
             return Err("holds a line break or a special character. Copy it again.".into());

@@ -69,6 +69,10 @@ impl WorkerFile {
         let mut credentials = Credentials { variable: lookup.variable, secrets: Vec::new() };
         let provider = self.provider().resolve(&self.driver, &mut credentials);
         let provider = provider.map_err(|fault| self.provider_problem(fault))?;
+        for (name, unused) in self.keys.providers.iter().filter(|(name, _)| **name != self.driver) {
+            // It need not work, but whatever key it has is a secret all the same.
+            let _ = unused.resolve(name, &mut credentials);
+        }
         let prompts = self.prompts(lookup)?;
         let Keys { worker, persistence, security, .. } = &self.keys;
         let passed = worker.environment.pass_env.iter();

@@ -20,6 +20,7 @@ pub struct Hub<'a> {
     process: Option<Running>,
     env: Vec<(&'a str, &'a str)>,
     pub client: Client,
+    pub data_dir: &'a str,
     pub url: String,
     pub link: String,
 }
@@ -31,7 +32,7 @@ impl<'a> Hub<'a> {
     }
 
     pub fn with_env(site: &'a Site, env: &[(&'a str, &'a str)]) -> Self {
-        super::install_tls();
+        super::crypto();
         let client = Client::builder()
             .no_proxy()
             .tls_certs_only([])
@@ -42,6 +43,7 @@ impl<'a> Hub<'a> {
             process: None,
             env: env.to_vec(),
             client,
+            data_dir: "../hub",
             url: String::new(),
             link: String::new(),
         };
@@ -65,11 +67,15 @@ impl<'a> Hub<'a> {
     pub fn restart(&mut self) {
         self.kill();
         let mut command =
-            self.site.command(&["hub", "--data-dir", "../hub", "--listen", "127.0.0.1:0"]);
+            self.site.command(&["hub", "--data-dir", self.data_dir, "--listen", "127.0.0.1:0"]);
         let process = Running::start(command.env("SIMPLEX_TOKEN", TOKEN).envs(self.env.clone()));
         self.link = process.wait_for_line("http://").trim().to_owned();
         self.url = self.link.split_once("/sign-in").unwrap().0.to_owned();
         self.process = Some(process);
+    }
+
+    pub fn wait_for_log(&self, part: &str) {
+        self.process.as_ref().unwrap().wait_for_error(part);
     }
 
     pub fn root(&self) -> PathBuf {

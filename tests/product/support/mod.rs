@@ -15,11 +15,17 @@ use nix::{sys::signal::Signal, unistd::Pid};
 pub use serde_json::{Value, json};
 pub use site::{Run, Running, Site};
 
+/// A command that runs until the test writes the file `go`.
+pub const UNTIL_GO: &str = "echo $$ >> pids; echo waiting; until test -e go; do sleep 0.01; done";
+
 pub const DEADLINE: Duration = Duration::from_secs(60);
 
-fn install_tls() {
+/// Also makes it the default, which reqwest needs.
+fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     #[expect(deprecated)]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let ring = rustls::crypto::ring::default_provider();
+    let _ = ring.clone().install_default();
+    ring.into()
 }
 
 #[track_caller]

@@ -87,11 +87,13 @@ pub struct Received {
     pub body: Value,
 }
 
+type Rule = Box<dyn Fn(&Value) -> Option<&'static str> + Send>;
+
 #[derive(Default)]
 struct Script {
     steps: VecDeque<Step>,
     summaries: VecDeque<Step>,
-    window_bytes: Option<usize>,
+    rule: Option<Rule>,
     received: Vec<Received>,
 }
 
@@ -108,10 +110,10 @@ impl Model {
 
     /// Also returns its self-signed certificate, as PEM.
     pub fn start_with_tls() -> (Self, String) {
-        super::install_tls();
         let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let key = made.signing_key.serialize_der().try_into().unwrap();
-        let config = ServerConfig::builder().with_no_client_auth();
+        let config = ServerConfig::builder_with_provider(super::crypto());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
         let wrap =
             move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
@@ -144,9 +146,13 @@ impl Model {
         self.script.lock().unwrap().summaries.extend(steps);
     }
 
-    /// Rejects a request whose messages are longer than this.
-    pub fn limit_window(&self, bytes: usize) {
-        self.script.lock().unwrap().window_bytes = Some(bytes);
+    /// Answers 400 to any list of messages that `rule` has a complaint about.
+    pub fn reject(&self, rule: impl Fn(&Value) -> Option<&'static str> + Send + 'static) {
+        self.script.lock().unwrap().rule = Some(Box::new(rule));
+    }
+
+    pub fn limit_window(&self, bytes: usize, complaint: &'static str) {
+        self.reject(move |messages| (messages.to_string().len() > bytes).then_some(complaint));
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -199,11 +205,10 @@ impl Model {
         script.received.push(received);
         if let Err(fault) = check_history(body["messages"].as_array().unwrap()) {
             Step::error(400, fault)
-        } else if script
-            .window_bytes
-            .is_some_and(|limit| body["messages"].to_string().len() > limit)
+        } else if let Some(complaint) =
+            script.rule.as_ref().and_then(|rule| rule(&body["messages"]))
         {
-            Step::error(400, "This model's maximum context length is exceeded.")
+            Step::error(400, complaint)
         } else if body.get("tools").is_none() {
             script.summaries.pop_front().unwrap_or_else(|| say("SUMMARY"))
         } else {

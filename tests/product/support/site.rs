@@ -158,11 +158,38 @@ fn merge(into: &mut Value, changes: Value) {
     }
 }
 
+/// A stream's lines, gathered as they come.
+struct Gathered(Arc<Mutex<String>>, JoinHandle<()>);
+
+impl Gathered {
+    fn from(stream: impl Read + Send + 'static) -> Self {
+        let text = Arc::<Mutex<String>>::default();
+        let lines = text.clone();
+        let add = move |line: String| *lines.lock().unwrap() += &(line + "\n");
+        Self(
+            text,
+            thread::spawn(move || {
+                BufReader::new(stream).lines().map_while(Result::ok).for_each(add)
+            }),
+        )
+    }
+
+    fn line_with(&self, part: &str) -> String {
+        wait_for(part, || {
+            self.0.lock().unwrap().lines().find(|line| line.contains(part)).map(String::from)
+        })
+    }
+
+    fn whole(&self) -> String {
+        wait_for("output to close", || self.1.is_finished().then(|| self.0.lock().unwrap().clone()))
+    }
+}
+
 /// Killed when dropped.
 pub struct Running {
     child: Child,
-    stdout: Arc<Mutex<String>>,
-    readers: Option<(JoinHandle<()>, JoinHandle<String>)>,
+    stdout: Gathered,
+    stderr: Gathered,
 }
 
 pub struct Run {
@@ -175,18 +202,8 @@ pub struct Run {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (out, mut err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        let stdout = Arc::<Mutex<String>>::default();
-        let lines = stdout.clone();
-        let read_out = move || {
-            BufReader::new(out).lines().for_each(|l| *lines.lock().unwrap() += &(l.unwrap() + "\n"))
-        };
-        let read_err = move || {
-            let mut text = String::new();
-            err.read_to_string(&mut text).unwrap();
-            text
-        };
-        Self { child, stdout, readers: Some((thread::spawn(read_out), thread::spawn(read_err))) }
+        let stdout = Gathered::from(child.stdout.take().unwrap());
+        Self { stderr: Gathered::from(child.stderr.take().unwrap()), stdout, child }
     }
 
     pub fn pid(&self) -> i32 {
@@ -195,24 +212,24 @@ impl Running {
 
     pub fn assert_running(&mut self) {
         if let Some(status) = self.child.try_wait().unwrap() {
-            panic!("{status}: {}", self.readers.take().unwrap().1.join().unwrap());
+            panic!("{status}: {}", self.stderr.whole());
         }
     }
 
     pub fn wait_for_line(&self, part: &str) -> String {
-        wait_for(part, || {
-            self.stdout.lock().unwrap().lines().find(|line| line.contains(part)).map(String::from)
-        })
+        self.stdout.line_with(part)
+    }
+
+    pub fn wait_for_error(&self, part: &str) {
+        self.stderr.line_with(part);
     }
 
     /// Waits until it, and whatever shares its output, has ended.
     pub fn finish(mut self) -> Run {
         let status = wait_for("simplex to exit", || self.child.try_wait().unwrap()).code();
-        let (out, err) = self.readers.take().unwrap();
-        wait_for("its output to close", || (out.is_finished() && err.is_finished()).then_some(()));
-        let stdout = self.stdout.lock().unwrap().clone();
+        let stdout = self.stdout.whole();
         let events = stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        Run { status, stdout, stderr: err.join().unwrap(), events }
+        Run { status, stdout, stderr: self.stderr.whole(), events }
     }
 }
 

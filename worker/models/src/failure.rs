@@ -9,7 +9,9 @@ use simplex_schemas::{
 use crate::ModelError;
 
 /// How providers say that a request does not fit, in lower case.
-const OVERFLOW: [&str; 13] = [
+const OVERFLOW: [&str; 15] = [
+    "exceeds the maximum number of tokens",
+    "exceed context limit",
     "context_length_exceeded",
     "maximum context length",
     "maximum prompt length",
@@ -48,12 +50,21 @@ pub(crate) fn classify(status: u16, body: &str) -> Failure {
         429 => FailureKind::RateLimit,
         _ if code == 413 || mentions(&OVERFLOW) => FailureKind::ContextOverflow,
         200 | 500.. if code == 529 || mentions(&["overloaded"]) => FailureKind::Overloaded,
-        200 if mentions(&["invalid_request"]) => FailureKind::InvalidRequest,
+        // llama.cpp reports a template's complaint as its own failure.
+        200 | 500 if mentions(&["invalid_request", "roles must alternate"]) => {
+            FailureKind::InvalidRequest
+        }
         200 | 408 | 409 | 500.. => FailureKind::Server,
         _ => FailureKind::InvalidRequest,
     };
     let said = text::one_line(said.unwrap_or(body), 1000);
     kind.because(if status == 200 { said } else { format!("HTTP {status}: {said}") })
+}
+
+pub(crate) fn is_about_roles(Failure { kind, message }: &Failure) -> bool {
+    let (message, words) =
+        (message.to_lowercase(), ["role", "alternat", "successive", "consecutive"]);
+    *kind == FailureKind::InvalidRequest && words.iter().any(|word| message.contains(word))
 }
 
 /// Names the provider, and adds the remedy.

@@ -33,8 +33,12 @@ pub struct Request<'a> {
     pub max_output: Option<u64>,
 }
 
-/// A request that is ready to send, any number of times.
-pub struct Prepared(Payload);
+/// A request that is ready to send.
+pub struct Prepared {
+    payload: Payload,
+    /// A user's message follows something other than a reply.
+    skips_a_turn: bool,
+}
 
 enum Payload {
     Chat(http::Body),
@@ -73,18 +77,30 @@ impl Model {
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Prepared {
-        Prepared(match &self.provider.wire {
-            Wire::Chat(endpoint) => Payload::Chat(
-                self.encoder.borrow_mut().encode(&self.provider, endpoint, request).into(),
-            ),
+        let mut encoder = self.encoder.borrow_mut();
+        let payload = match &self.provider.wire {
+            Wire::Chat(endpoint) => {
+                Payload::Chat(encoder.encode(&self.provider, endpoint, request).into())
+            }
             Wire::Demo => Payload::Demo(demo::script(request, self.provider.context_window)),
-        })
+        };
+        Prepared { payload, skips_a_turn: encoder.skips_a_turn }
+    }
+
+    /// Whether the request is worth preparing again in another shape.
+    ///
+    /// Some chat templates demand that user and assistant take turns, which a failed or cancelled
+    /// request breaks. Filling the gaps is tried when a server speaks of roles, and kept if it helps.
+    pub fn adapt(&self, request: &Prepared, error: &ModelError) -> bool {
+        request.skips_a_turn
+            && failure::is_about_roles(&error.failure)
+            && self.encoder.borrow_mut().toggle_filling()
     }
 
     /// One attempt. A reply is returned only if the provider said that it is complete.
     pub async fn send(
         &self,
-        Prepared(payload): &Prepared,
+        Prepared { payload, .. }: &Prepared,
         on_delta: &mut dyn FnMut(Stream, &str),
     ) -> Result<Reply, ModelError> {
         let Provider { name, model, wire, .. } = &self.provider;

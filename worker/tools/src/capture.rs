@@ -1,15 +1,19 @@
 //! A command's output: its end in memory, and once it is long, its start in a capped file.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Write},
     os::unix::fs::FileExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use simplex_system::files;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// What a session keeps of earlier commands.
+const KEPT_BYTES: u64 = 128 << 20;
+const KEPT_FILES: usize = 200;
+const MARKER_BYTES: usize = 100;
 
 pub(crate) struct Capture {
     /// The most that is shown at once.
@@ -34,7 +38,7 @@ impl Capture {
     pub fn append(&mut self, bytes: &[u8]) {
         self.tail.extend(bytes);
         self.total += bytes.len() as u64;
-        if self.total > self.limit as u64 {
+        if self.total > self.limit as u64 || self.file.is_some() {
             self.save();
         }
         if self.tail.len() > 2 * self.limit {
@@ -45,7 +49,9 @@ impl Capture {
     /// A full disk costs the copy, and not the command.
     fn save(&mut self) {
         let file = self.file.get_or_insert_with(|| {
-            self.path.parent().map_or(Ok(()), files::create_private_folder)?;
+            let folder = self.path.parent().unwrap_or(&self.path);
+            files::create_private_folder(folder)?;
+            prune(folder)?;
             files::open_private(&self.path)
         });
         let (Ok(open), true) = (&mut *file, self.saved < MAX_FILE_BYTES) else { return };
@@ -58,13 +64,27 @@ impl Capture {
     }
 
     /// Everything from `cursor` on, without its middle if it is long, and the cursor after it.
-    pub fn excerpt(&self, cursor: u64, is_final: bool) -> (String, u64) {
-        if self.total - cursor <= self.limit as u64 {
-            return self.text(cursor, self.limit, is_final);
+    pub fn excerpt(&mut self, cursor: u64, is_final: bool) -> (String, u64) {
+        self.fitting(|capture, most| capture.excerpt_of(cursor, most, is_final))
+    }
+
+    /// A byte that is not text takes three to show, so binary output gets a third of the room.
+    fn fitting(&mut self, show: impl Fn(&Self, usize) -> (String, u64)) -> (String, u64) {
+        let shown = show(self, self.limit);
+        if shown.0.len() <= self.limit + self.path.as_os_str().len() + MARKER_BYTES {
+            return shown;
         }
-        let (head, gap) = self.text(cursor, self.limit / 2, false);
-        let resume = self.last(self.limit / 2);
-        let (tail, next) = self.text(resume, self.limit, is_final);
+        self.save();
+        show(self, self.limit / 3)
+    }
+
+    fn excerpt_of(&self, cursor: u64, most: usize, is_final: bool) -> (String, u64) {
+        if self.total - cursor <= most as u64 {
+            return self.text(cursor, most, is_final);
+        }
+        let (head, gap) = self.text(cursor, most / 2, false);
+        let resume = self.last(most / 2);
+        let (tail, next) = self.text(resume, most, is_final);
         let (omitted, path) = (resume - gap, self.path.display());
         let place = match &self.file {
             Some(Err(error)) => format!("{path} could not be written: {error}"),
@@ -75,13 +95,13 @@ impl Capture {
     }
 
     /// As much from `cursor` as is shown at once, and the cursor after it.
-    pub fn page(&self, cursor: u64, is_final: bool) -> (String, u64) {
+    pub fn page(&mut self, cursor: u64, is_final: bool) -> (String, u64) {
         let cursor = cursor.min(self.total);
         let in_memory = self.last(self.limit);
         if (self.saved..in_memory).contains(&(cursor + 3)) && cursor < in_memory {
             return (format!("[Bytes {cursor}-{in_memory} were not kept.]"), in_memory);
         }
-        self.text(cursor, self.limit, is_final)
+        self.fitting(|capture, most| capture.text(cursor, most, is_final))
     }
 
     /// What is new since `cursor`, or only the end of it.
@@ -114,8 +134,26 @@ impl Capture {
     }
 }
 
+/// Removes the files that were written longest ago, beyond what is kept.
+fn prune(folder: &Path) -> io::Result<()> {
+    let described = |entry: fs::DirEntry| {
+        let file = entry.metadata().ok()?;
+        Some((file.modified().ok()?, file.len(), entry.path()))
+    };
+    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(described).collect();
+    files.sort_unstable();
+    let mut bytes = 0;
+    for (newer, (_, length, path)) in files.iter().rev().enumerate() {
+        bytes += length;
+        if bytes > KEPT_BYTES || newer >= KEPT_FILES {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
 /// Without a character that is cut off at the end.
-pub(crate) fn whole_characters(bytes: &[u8]) -> &[u8] {
+fn whole_characters(bytes: &[u8]) -> &[u8] {
     let cut = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     let is_cut = str::from_utf8(cut).is_err_and(|error| error.error_len().is_none());
     if is_cut { &bytes[..bytes.len() - cut.len()] } else { bytes }

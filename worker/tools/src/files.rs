@@ -9,11 +9,11 @@ use std::{
 };
 
 use serde::Deserialize;
-use simplex_schemas::mask::MASKED;
+use simplex_schemas::{mask::MASKED, text};
 use simplex_system::files::replace;
 use tokio_util::sync::CancellationToken;
 
-use crate::{capture::whole_characters, edit, paths::Places};
+use crate::{edit, paths::Places};
 
 /// The largest file that can be edited or replaced. Any size can be read.
 const MAX_EDIT_BYTES: u64 = 64 << 20;
@@ -73,7 +73,11 @@ impl Files {
     }
 
     pub fn write(&self, Write { path, content }: &Write) -> Result<String, String> {
+        let names_a_folder = path.to_string_lossy().ends_with('/');
         self.on_file("write", path, |path| {
+            if names_a_folder {
+                return refuse("the path ends in `/`. Name a file");
+            }
             let old = match editable_content(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
                 old => old?,
@@ -139,21 +143,21 @@ impl Files {
             let end = format!("[The file ends before line {first}.]");
             return Ok(if first == 1 { "[The file is empty.]".into() } else { end });
         }
-        let ends = window.split_inclusive(|&byte| byte == b'\n').scan(0, |end, line| {
+        let window = String::from_utf8_lossy(&window);
+        let ends = window.split_inclusive('\n').scan(0, |end, line| {
             *end += line.len();
             Some(*end)
         });
         let fitting =
             ends.take_while(|&end| end <= self.result_bytes).take(most.unwrap_or(usize::MAX));
-        let text = String::from_utf8_lossy;
         Ok(match fitting.zip(first..).last() {
-            Some((end, _)) if end == window.len() => text(&window).into_owned(),
+            Some((end, _)) if end == window.len() => window.into_owned(),
             Some((end, last)) => {
-                let (shown, next) = (text(&window[..end]), last + 1);
+                let (shown, next) = (&window[..end], last + 1);
                 format!("{shown}[Lines {first}-{last}. Go on with offset {next}.]")
             }
             None => {
-                let shown = text(whole_characters(&window[..self.result_bytes]));
+                let shown = text::head(&window, self.result_bytes);
                 format!("{shown}\n[Line {first} is cut here. Use the shell for the rest of it.]")
             }
         })

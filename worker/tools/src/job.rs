@@ -152,7 +152,7 @@ impl Job {
         let _ = self.phase.subscribe().wait_for(|&phase| is_goal(phase)).await;
     }
 
-    /// Streams output until the job reaches the goal, or for `most`. A cancel stops the job.
+    /// Streams output until the job reaches the goal, for at most `most`, or until a cancel.
     pub async fn watch(&self, is_goal: fn(Phase) -> bool, most: Duration, call: &Invocation<'_>) {
         let stream = async {
             let mut shown = self.cursor.get();
@@ -167,7 +167,7 @@ impl Job {
         tokio::select! {
             biased;
             () = self.reaches(is_goal) => {}
-            () = call.cancel.cancelled() => self.stop(CANCEL_GRACE).await,
+            () = call.cancel.cancelled() => {}
             () = sleep(most) => {}
             never = stream => never,
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use simplex_schemas::{event::ToolStatus, id::JobId, text};
 use simplex_system::tree::{Started, Stdin, Tree};
 use tokio::{process::Command, sync::Notify};
@@ -26,6 +26,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_IMPLIED_WAIT: Duration = Duration::from_secs(3600);
 /// For a program to answer its input.
 const INTERACTIVE_WAIT: Duration = Duration::from_secs(1);
+/// What Linux allows for one argument.
+const MAX_COMMAND_BYTES: usize = 128 << 10;
 const MAX_RUNNING: usize = 64;
 /// How many ended jobs can still be read.
 const MAX_ENDED: usize = 32;
@@ -50,6 +52,9 @@ pub(crate) struct Shell {
     timeout: Option<Seconds>,
     wait: Option<Seconds>,
     stdin: Option<Keyboard>,
+    /// Other harnesses ask for one, so models send it.
+    #[serde(rename = "description")]
+    _description: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -165,6 +170,9 @@ impl Jobs {
             Err(why) => return Err(format!("Not run: {why}.")).into(),
         };
         job.watch(|phase| phase != Phase::Running, wait, call).await;
+        if call.cancel.is_cancelled() {
+            job.stop(CANCEL_GRACE).await;
+        }
         if job.phase().is_over() {
             return report(&job, None, None, call);
         }
@@ -183,6 +191,9 @@ impl Jobs {
         if self.listed.borrow().values().filter(|l| !l.job.phase().is_over()).count() >= MAX_RUNNING
         {
             return Err(format!("{MAX_RUNNING} jobs are running, which is the limit. Stop one"));
+        }
+        if shell.command.len() >= MAX_COMMAND_BYTES {
+            return Err("the command is over 128 KiB. Write it to a file, and run that".into());
         }
         let (stdin, terminal) = match shell.stdin {
             None => (Stdin::Closed, "dumb"),
@@ -250,7 +261,7 @@ impl Jobs {
 
 /// The output that the model has not read, or a page from `cursor`, and how the command stands.
 fn report(job: &Job, id: Option<JobId>, cursor: Option<u64>, call: &Invocation<'_>) -> Outcome {
-    let (phase, capture) = (job.phase(), job.capture.borrow());
+    let (phase, mut capture) = (job.phase(), job.capture.borrow_mut());
     let (mut text, next) = match cursor {
         Some(cursor) => capture.page(cursor, phase.is_over()),
         None => capture.excerpt(job.cursor.get(), phase.is_over()),

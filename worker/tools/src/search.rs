@@ -6,6 +6,7 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobMatcher};
+use grep_matcher::Matcher;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
 use ignore::{DirEntry, WalkBuilder};
@@ -47,38 +48,43 @@ impl Grep {
             .line_terminator(Some(b'\n'))
             .build(&self.pattern)
             .map_err(|error| format!("Invalid pattern: {error}"))?;
+        let filter = self.glob.as_deref().filter(|glob| !glob.is_empty()).unwrap_or("*");
+        let (excludes, filter) =
+            filter.strip_prefix('!').map_or((false, filter), |rest| (true, rest));
         // As in a .gitignore, a bare name matches at any depth.
-        let anywhere =
-            |glob: &str| if glob.contains('/') { glob.into() } else { format!("**/{glob}") };
-        let filter = self.glob.as_deref().filter(|glob| !glob.is_empty());
-        let filter =
-            filter.map(|glob| matcher(&anywhere(glob.trim_start_matches("./")))).transpose()?;
+        let anywhere = if filter.contains('/') { "" } else { "**/" };
+        let filter = matcher(&[anywhere, filter.trim_start_matches("./")].concat())?;
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
         let root = files.places.locate(self.root());
         walk(files, &root, None, cancel, |entry, listing| {
-            let is_wanted = |filter: &GlobMatcher| {
-                let from = |base| entry.path().strip_prefix(base).is_ok_and(|p| filter.is_match(p));
-                entry.depth() == 0 || from(&root) || from(&files.places.workspace)
-            };
-            if !entry.file_type().is_some_and(|kind| kind.is_file())
-                || !filter.iter().all(is_wanted)
-            {
+            let from = |base| entry.path().strip_prefix(base).is_ok_and(|p| filter.is_match(p));
+            let is_wanted =
+                entry.depth() == 0 || excludes != (from(&root) || from(&files.places.workspace));
+            if !is_wanted || !entry.file_type().is_some_and(|kind| kind.is_file()) {
                 return;
             }
             let sink = Lossy(|number, line: &str| {
-                let line = line.trim_end();
-                let shown = text::head(line, SHOWN_LINE_BYTES);
-                let (path, cut) = (files.places.show(entry.path()), shown.len() < line.len());
-                listing.add(format!("{path}:{number}:{shown}{}", if cut { "…" } else { "" }));
+                let found = regex.find(line.as_bytes()).ok().flatten();
+                let shown = around(line.trim_end(), found.map_or(0, |found| found.start()));
+                listing.add(format!("{}:{number}:{shown}", files.places.show(entry.path())));
                 Ok(!listing.is_full)
             });
             listing.unreadable +=
                 usize::from(searcher.search_path(&regex, entry.path(), sink).is_err());
         })
     }
+}
+
+/// A line, or the part of a long one that has the match.
+fn around(line: &str, found: usize) -> String {
+    let latest = line.len().saturating_sub(SHOWN_LINE_BYTES);
+    let start = line.floor_char_boundary(found.saturating_sub(SHOWN_LINE_BYTES / 3).min(latest));
+    let shown = text::head(&line[start..], SHOWN_LINE_BYTES);
+    let cut = |is_cut| if is_cut { "…" } else { "" };
+    [cut(start > 0), shown, cut(start + shown.len() < line.len())].concat()
 }
 
 impl Glob {
@@ -125,9 +131,8 @@ fn walk(
         .map_err(|error| format!("Cannot search {}: {error}.", files.places.show(root)))?;
     let (places, was_allowed) = (files.places.clone(), files.places.is_private(root));
     let mut listing = Listing { room: files.result_bytes, ..Listing::default() };
-    let _ = WalkBuilder::new(root)
-        .hidden(false)
-        .require_git(root.ancestors().any(|folder| folder.join(".git").exists()))
+    let _ = walker(root)
+        .parents(!is_ignored(root))
         .max_depth(depth)
         .sort_by_file_path(Ord::cmp)
         .filter_entry(move |e| {
@@ -145,6 +150,23 @@ fn walk(
             }
         });
     Ok(listing.finish())
+}
+
+fn walker(root: &Path) -> WalkBuilder {
+    let mut walker = WalkBuilder::new(root);
+    walker.hidden(false).require_git(root.ancestors().any(|folder| folder.join(".git").exists()));
+    walker
+}
+
+/// Rules that ignore the very folder to be searched, such as `*` in a home folder that is a
+/// repository, would hide everything in it.
+fn is_ignored(root: &Path) -> bool {
+    let wanted = root.to_owned();
+    root.parent().is_some_and(|parent| {
+        let mut walker = walker(parent);
+        walker.max_depth(Some(1)).filter_entry(move |entry| entry.path() == wanted);
+        walker.build().flatten().all(|entry| entry.depth() == 0)
+    })
 }
 
 #[derive(Default)]

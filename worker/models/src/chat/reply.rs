@@ -245,7 +245,7 @@ impl Parts {
 fn read_stop(reason: &str) -> Result<Stop, Failure> {
     match reason {
         "length" | "model_length" | "model_context_window_exceeded" => Ok(Stop::Length),
-        "content_filter" | "sensitive" => Ok(Stop::Refusal),
+        "content_filter" | "sensitive" => Ok(Stop::Filtered),
         "error" | "network_error" | "abort" | "insufficient_system_resource" => {
             Err(FailureKind::Server.because(format!("the reply was broken off with `{reason}`")))
         }

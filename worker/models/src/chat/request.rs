@@ -15,9 +15,18 @@ pub(crate) struct Encoder {
     /// The body up to the end of its last message.
     open: Vec<u8>,
     messages: usize,
+    /// In the last request, a user's message followed something other than a reply.
+    pub skips_a_turn: bool,
+    fills_turns: bool,
 }
 
 impl Encoder {
+    /// Switches between leaving skipped turns out and filling them. Returns whether it now fills.
+    pub fn toggle_filling(&mut self) -> bool {
+        *self = Self { fills_turns: !self.fills_turns, ..Self::default() };
+        self.fills_turns
+    }
+
     pub fn encode(
         &mut self,
         provider: &Provider,
@@ -26,9 +35,18 @@ impl Encoder {
     ) -> Vec<u8> {
         if request.series.is_none() || request.series != self.series {
             let open = opening(&provider.model, &endpoint.options, request);
-            *self = Self { series: request.series, open, messages: 0 };
+            *self =
+                Self { series: request.series, open, messages: 0, skips_a_turn: false, ..*self };
         }
-        for message in &request.messages[self.messages..] {
+        for (at, message) in request.messages.iter().enumerate().skip(self.messages) {
+            if let [.., Message::User(_) | Message::Tool { .. }, Message::User(_)] =
+                request.messages[..=at]
+            {
+                self.skips_a_turn = true;
+                if self.fills_turns {
+                    self.open.extend(br#",{"role":"assistant","content":"(no reply)"}"#);
+                }
+            }
             let message = match message {
                 Message::User(text) => json!({"role": "user", "content": text}),
                 Message::Assistant(reply) => assistant(reply, provider, endpoint),

@@ -1,0 +1,115 @@
+//! What the Hub wants of each session's worker. It is stored, so a new Hub carries on with it.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+use simplex_schemas::event::Failure;
+
+use super::{
+    Commit, Registry, SessionKey, outbox, sessions::gone, text_column, to_json, variant_name,
+};
+use crate::error::Result;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Starting,
+    Awake,
+    /// It exited with nothing to do.
+    Asleep,
+    Stopping,
+    Stopped,
+    Removing,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_ending(self) -> bool {
+        matches!(self, Self::Stopping | Self::Removing)
+    }
+}
+
+pub(super) fn phase(db: &Connection, SessionKey(log): SessionKey) -> Result<Phase> {
+    let mut query = db.prepare_cached("SELECT phase FROM sessions WHERE log = ?")?;
+    query.query_row([log], |row| text_column(row, "phase")).optional()?.ok_or_else(gone)
+}
+
+fn set_phase(db: &Connection, SessionKey(log): SessionKey, phase: Phase) -> Result<()> {
+    db.execute("UPDATE sessions SET phase = ? WHERE log = ?", params![variant_name(phase), log])?;
+    if matches!(phase, Phase::Stopped | Phase::Failed) {
+        db.execute("DELETE FROM approvals WHERE log = ?", [log])?;
+    }
+    Ok(())
+}
+
+/// Asks for a worker, unless there is one.
+pub(super) fn want_worker(db: &Connection, key: SessionKey) -> Result<()> {
+    match phase(db, key)? {
+        Phase::Starting | Phase::Awake => Ok(()),
+        Phase::Removing => Err(gone()),
+        Phase::Asleep | Phase::Stopping | Phase::Stopped | Phase::Failed => {
+            set_phase(db, key, Phase::Starting)
+        }
+    }
+}
+
+impl Registry {
+    /// The sessions whose worker needs looking after.
+    pub async fn unsettled(&self) -> Result<Vec<SessionKey>> {
+        self.read(|db| {
+            let sql = "SELECT log FROM sessions WHERE phase NOT IN ('asleep', 'stopped', 'failed')";
+            Ok(db
+                .prepare(sql)?
+                .query_map([], |row| row.get(0).map(SessionKey))?
+                .collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
+    pub async fn phase(&self, key: SessionKey) -> Result<Phase> {
+        self.read(move |db| phase(db, key)).await
+    }
+
+    /// What a user asks for: `Starting`, `Stopping` or `Removing`.
+    pub async fn request(&self, key: SessionKey, wanted: Phase) -> Result<()> {
+        self.change(Commit::Durable, move |db| match (phase(db, key)?, wanted) {
+            (_, Phase::Starting) => want_worker(db, key),
+            (Phase::Removing, _) => Ok(()),
+            _ => set_phase(db, key, wanted),
+        })
+        .await
+    }
+
+    /// Moves on from one phase, unless a user has asked for something else meanwhile.
+    pub async fn advance(&self, key: SessionKey, from: Phase, to: Phase) -> Result<()> {
+        let advance = move |db: &Connection| {
+            if phase(db, key)? == from { set_phase(db, key, to) } else { Ok(()) }
+        };
+        self.change(Commit::Recoverable, advance).await
+    }
+
+    /// The worker has exited. Another is wanted if there is work left, or events to fetch about it.
+    pub async fn worker_left(&self, key: SessionKey) -> Result<()> {
+        self.change(Commit::Recoverable, move |db| match phase(db, key)? {
+            Phase::Awake if outbox::unfinished(db, key)?.is_empty() => {
+                set_phase(db, key, Phase::Asleep)
+            }
+            Phase::Awake => set_phase(db, key, Phase::Starting),
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    /// Gives up on `attempted`, unless a user has meanwhile asked for a stop or a removal.
+    pub async fn fail(&self, key: SessionKey, attempted: Phase, failure: Failure) -> Result<()> {
+        self.change(Commit::Recoverable, move |db| {
+            let wanted = phase(db, key)?;
+            if wanted.is_ending() && wanted != attempted {
+                return Ok(());
+            }
+            let sql = "UPDATE sessions SET worker_error = ? WHERE log = ?";
+            db.execute(sql, params![to_json(&failure), key.0])?;
+            set_phase(db, key, Phase::Failed)
+        })
+        .await
+    }
+}
