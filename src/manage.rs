@@ -3,8 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
-use simplex_manager::{Allocation, Code, ManageError};
-use simplex_schemas::id::SessionId;
+use simplex_manager::{Allocation, Code, Export, ManageError};
+use simplex_schemas::{id::SessionId, settings::Backend};
 use tokio::io;
 
 use crate::{
@@ -19,7 +19,13 @@ pub enum Verb {
     /// Make a session's folder
     Prepare(Which),
     /// Start the worker, detached, unless it is running
-    Start(Which),
+    Start {
+        #[command(flatten)]
+        which: Which,
+        /// Give the worker this whole environment, and not only the usual variables
+        #[arg(long)]
+        keep_env: bool,
+    },
     /// Connect standard input and output to the worker's stream of frames
     Attach(Which),
     /// Describe one allocation
@@ -31,6 +37,20 @@ pub enum Verb {
         /// Time between SIGTERM and SIGKILL
         #[arg(long, value_name = "MS", default_value_t = 5000)]
         grace_ms: u64,
+    },
+    /// Print the session's history
+    Export {
+        #[command(flatten)]
+        log: Log,
+        #[arg(long, default_value = "json", value_parser = ["json", "markdown"])]
+        format: String,
+    },
+    /// Move a stopped session's history to another backend
+    Convert {
+        #[command(flatten)]
+        log: Log,
+        #[arg(long, value_parser = ["sqlite", "json"])]
+        to: String,
     },
     /// Delete a stopped session's folder, but for any files in its workspace
     Remove(Which),
@@ -50,6 +70,15 @@ pub struct Which {
     /// The session's id
     #[arg(long)]
     id: SessionId,
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    #[command(flatten)]
+    which: Which,
+    /// The session's `persistence.state`
+    #[arg(long, value_name = "DIR", default_value = "state")]
+    state: PathBuf,
 }
 
 impl Root {
@@ -80,7 +109,20 @@ async fn perform(verb: Verb) -> Result<Option<Value>, ManageError> {
     Ok(Some(match verb {
         Verb::List(root) => json!({"allocations": simplex_manager::list(&root.path()?)?}),
         Verb::Prepare(which) => json!(which.allocation()?.prepare()?),
-        Verb::Start(which) => json!(which.allocation()?.start().await?),
+        Verb::Start { which, keep_env } => json!(which.allocation()?.start(keep_env).await?),
+        Verb::Export { log, format } => {
+            let format = if format == "json" { Export::Json } else { Export::Markdown };
+            return log
+                .which
+                .allocation()?
+                .export(&log.state, format, &screen::print)
+                .map(|()| None);
+        }
+        Verb::Convert { log, to } => {
+            let backend = if to == "json" { Backend::Json } else { Backend::Sqlite };
+            log.which.allocation()?.convert(&log.state, backend)?;
+            json!({"backend": to})
+        }
         Verb::Inspect(which) => json!(which.allocation()?.inspect()?),
         Verb::Stop { which, grace_ms } => {
             json!(which.allocation()?.stop(Duration::from_millis(grace_ms)).await?)

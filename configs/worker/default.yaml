@@ -29,6 +29,7 @@ worker:
   max_exchanges: 10000
   auto_compact_threshold: 75% # of the model's window; or a number of tokens
   max_auto_compactions: 100
+  resume_after_crash: true
   environment:
     # workspace: ~/project # the default is a new folder for each session
     hints: [] # facts for the agent, such as "Use pnpm, not npm."

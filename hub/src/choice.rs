@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use simplex_schemas::{config::WorkerFile, id::SessionId};
+use simplex_schemas::{
+    config::{TargetKind, WorkerFile},
+    mask::Mask,
+};
 use simplex_system::files;
 
 use crate::{
     Hub,
     error::{HubError, Result},
-    plan::Copies,
-    target::Target,
+    plan::{self, Copies},
 };
 
 /// Stored as JSON in the registry, whose version covers it.
@@ -19,36 +21,61 @@ pub(crate) struct Choice {
     pub launch: String,
     pub worker: String,
     pub workspace: Option<PathBuf>,
+    /// In place of the launch file's.
+    pub container: Option<String>,
 }
 
-/// A choice that a worker can start from.
+/// A choice that a worker can start from, as far as the Hub can tell without asking the target.
 pub(crate) struct Checked {
     pub choice: Choice,
     pub copies: Copies,
-    pub model: String,
-    /// The chosen folder, or else the worker file's. `None` means the allocation's own.
+    pub kind: TargetKind,
+    /// `None` for a worker that is started by hand, which has a file of its own.
+    pub model: Option<String>,
+    /// The chosen folder, or else the worker file's. `None` means the target's default.
     pub workspace: Option<PathBuf>,
-    pub root: PathBuf,
+    pub mask: Mask,
     pub warnings: Vec<String>,
 }
 
 impl Choice {
-    pub fn check(self, hub: &Hub, session: &SessionId) -> Result<Checked> {
-        let copies = Copies::take(hub, &self.launch, &self.worker)?;
+    pub fn check(self, hub: &Hub) -> Result<Checked> {
+        let copies = Copies::take(hub, &self)?;
+        let launch = copies.launch()?;
+        let kind = launch.target.kind;
+        if self.container.is_some() && kind != TargetKind::Docker {
+            return Err(HubError::Invalid(
+                "A container needs a launch file of kind `docker`.".into(),
+            ));
+        } else if kind == TargetKind::Manual {
+            let (mask, warnings) = Default::default();
+            return Ok(Checked {
+                choice: self,
+                copies,
+                kind,
+                model: None,
+                workspace: None,
+                mask,
+                warnings,
+            });
+        }
         let plan = copies.plan(hub)?;
-        let target = Target::new(hub, &copies.launch, session)?;
-        target.check_can_start()?;
+        plan::check_executable(hub, &launch)?;
         Ok(Checked {
-            workspace: self.workspace(hub, &plan.file)?,
+            workspace: match kind {
+                TargetKind::Local => self.local_workspace(hub, &plan.file)?,
+                _ => self.workspace.clone().or(plan.file.workspace().map(Path::to_owned)),
+            },
             choice: self,
             copies,
-            model: plan.settings.provider.model,
-            root: target.root,
+            kind,
+            mask: Mask::new(&plan.settings.secrets),
+            model: Some(plan.settings.provider.model),
             warnings: plan.warnings.iter().map(ToString::to_string).collect(),
         })
     }
 
-    fn workspace(&self, hub: &Hub, file: &WorkerFile) -> Result<Option<PathBuf>> {
+    fn local_workspace(&self, hub: &Hub, file: &WorkerFile) -> Result<Option<PathBuf>> {
         let Some(chosen) = &self.workspace else {
             return Ok(files::workspace_of(file, &hub.library.location("worker"))?);
         };

@@ -1,6 +1,7 @@
 //! The Hub: the library, the sessions and their workers, the API and the console.
 
 mod api;
+mod attend;
 mod choice;
 mod error;
 mod keys;
@@ -9,6 +10,7 @@ mod link;
 mod plan;
 mod presets;
 mod registry;
+mod relay;
 mod supervisor;
 mod target;
 mod threads;

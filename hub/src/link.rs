@@ -4,16 +4,21 @@ use std::{io, time::Duration};
 
 use simplex_schemas::{
     event::{Failure, FailureKind},
-    frame::{Down, PROTOCOL, Up, Welcome},
+    frame::{Down, ModelRequest, PROTOCOL, Up, Welcome},
     record::Head,
 };
 use simplex_system::wire::{Reader, Writer};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
 
 use crate::{
     Hub,
     error::HubError,
+    plan::Copies,
     registry::{Phase, SessionKey},
+    relay,
     supervisor::Slot,
     target::Connection,
 };
@@ -21,12 +26,15 @@ use crate::{
 const HELLO_PATIENCE: Duration = Duration::from_secs(30);
 /// Events that have already arrived share a transaction, up to this size.
 const BATCH_BYTES: usize = 1 << 20;
+const WAITING_ANSWERS: usize = 16;
 
 /// How a connection ended.
 pub(crate) enum End {
     /// By the worker's choice, or because the Hub gave up waiting for it to stop.
     Left,
     Lost,
+    /// The target does not answer, or is down.
+    Unreachable(Failure),
     Failed(Failure),
     /// The fault is the Hub's own, and the worker goes on.
     Hub(HubError),
@@ -48,10 +56,10 @@ fn broke_protocol(how: impl std::fmt::Display) -> End {
     End::Failed(FailureKind::Worker.because(format!("The worker broke the protocol: {how}.")))
 }
 
-/// Reads the worker's first frame, and returns whether it needs its setup.
+/// Reads the worker's first frame, and returns whether it has yet to open its session.
 pub(crate) async fn hello((reader, _): &mut Connection) -> Result<bool, End> {
     match timeout(HELLO_PATIENCE, reader.next()).await.map_err(|_| End::Lost)?? {
-        Up::Hello { protocol: PROTOCOL, needs_setup } => Ok(needs_setup),
+        Up::Hello { protocol: PROTOCOL, is_new } => Ok(is_new),
         Up::Hello { protocol, .. } => Err(End::Failed(FailureKind::Worker.because(format!(
             "The worker speaks protocol {protocol}, and the Hub {PROTOCOL}. Stop the session, and \
              use one version of Simplex for both."
@@ -64,16 +72,12 @@ pub(crate) struct Link<'a> {
     pub hub: &'a Hub,
     pub key: SessionKey,
     pub slot: &'a Slot,
-    pub stop_timeout: Duration,
+    pub copies: &'a Copies,
 }
 
 impl Link<'_> {
     pub async fn serve(&self, connection: Connection, welcome: Welcome) -> End {
-        let ended = tokio::select! {
-            ended = self.converse(connection, welcome) => ended,
-            ended = self.overdue() => ended,
-        };
-        ended.err().unwrap_or(End::Left)
+        self.converse(connection, welcome).await.err().unwrap_or(End::Left)
     }
 
     async fn converse(
@@ -82,26 +86,47 @@ impl Link<'_> {
         welcome: Welcome,
     ) -> Result<(), End> {
         let head = welcome.head.clone();
-        writer.send([Down::Welcome(welcome)]).await?;
+        // A worker that hangs up during the welcome may have said why.
+        if let Err(End::Hub(error)) = self.welcome(&mut writer, welcome).await {
+            return Err(error.into());
+        }
         match reader.next().await? {
             Up::Ready => {}
             Up::Failed(failure) => return Err(End::Failed(failure)),
             _ => return Err(broke_protocol("it did not answer the welcome")),
         }
+        let ((requests, requested), (relayed, answers)) =
+            (watch::channel(None), mpsc::channel(WAITING_ANSWERS));
         let deliver = async {
             // A failed write is left for the reader to notice, after the worker's last frames.
-            match self.deliver(&mut writer).await {
+            match self.deliver(&mut writer, answers).await {
                 Err(End::Lost) => std::future::pending().await,
                 delivered => delivered,
             }
         };
         tokio::select! {
-            ended = self.receive(&mut reader, head) => ended,
-            ended = deliver => ended,
-        }
+                   ended = self.receive(&mut reader, head, &requests) => ended,
+        never = relay::serve(self.hub, self.copies, requested, relayed) => never,
+                   ended = deliver => ended,
+               }
     }
 
-    async fn deliver(&self, writer: &mut Writer<Down>) -> Result<(), End> {
+    async fn welcome(&self, writer: &mut Writer<Down>, welcome: Welcome) -> Result<(), End> {
+        let (mut sent, last) = (0, if welcome.log_follows { welcome.head.seq } else { 0 });
+        writer.send([Down::Welcome(welcome)]).await?;
+        while sent < last {
+            let page = self.hub.registry.records(self.key, sent).await?;
+            sent = page.last().map_or(last, |record| record.envelope.seq);
+            writer.send(page.into_iter().map(Down::Event)).await?;
+        }
+        Ok(())
+    }
+
+    async fn deliver(
+        &self,
+        writer: &mut Writer<Down>,
+        mut answers: mpsc::Receiver<Down>,
+    ) -> Result<(), End> {
         let (mut sent, mut wakes) = (0, self.slot.wakes.subscribe());
         loop {
             let mail = self.hub.registry.mail(self.key, sent).await?;
@@ -114,26 +139,26 @@ impl Link<'_> {
                     writer.send([Down::Input(input)]).await?;
                     sent = number;
                 }
-                (Phase::Starting, None) => {
-                    self.hub.registry.advance(self.key, Phase::Starting, Phase::Awake).await?
+                (phase @ (Phase::Starting | Phase::Unreachable), None) => {
+                    self.hub.registry.advance(self.key, phase, Phase::Awake).await?;
                 }
-                (_, None) => drop(wakes.changed().await),
+                (_, None) => loop {
+                    tokio::select! {
+                        biased;
+                        _ = wakes.changed() => break,
+                        Some(answer) = answers.recv() => writer.send([answer]).await?,
+                    }
+                },
             }
         }
     }
 
-    /// Returns once the worker has had its time to stop. Apart from `deliver`, whose writes a
-    /// stuck worker can block.
-    async fn overdue(&self) -> Result<(), End> {
-        let mut wakes = self.slot.wakes.subscribe();
-        while !self.hub.registry.phase(self.key).await?.is_ending() {
-            let _ = wakes.changed().await;
-        }
-        sleep(self.stop_timeout).await;
-        Ok(())
-    }
-
-    async fn receive(&self, reader: &mut Reader<Up>, mut head: Head) -> Result<(), End> {
+    async fn receive(
+        &self,
+        reader: &mut Reader<Up>,
+        mut head: Head,
+        requests: &watch::Sender<Option<ModelRequest>>,
+    ) -> Result<(), End> {
         loop {
             let mut frame = Some(reader.next().await);
             let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -141,6 +166,9 @@ impl Link<'_> {
             {
                 let entry =
                     record.verify(&head).and_then(|()| record.entry()).map_err(broke_protocol)?;
+                if record.envelope.epoch != head.epoch {
+                    return Err(broke_protocol("only the Hub raises the epoch"));
+                }
                 head = record.envelope.head();
                 bytes += record.size();
                 batch.push((record, entry));
@@ -155,6 +183,7 @@ impl Link<'_> {
             match frame.transpose()? {
                 None | Some(Up::Event(_)) => {}
                 Some(Up::Delta(delta)) => self.slot.live.send_modify(|live| live.push(delta)),
+                Some(Up::Model(request)) => drop(requests.send_replace(request)),
                 Some(Up::Bye) => return Ok(()),
                 Some(Up::Failed(failure)) => return Err(End::Failed(failure)),
                 Some(Up::Hello { .. } | Up::Ready) => return Err(broke_protocol("it began again")),

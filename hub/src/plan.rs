@@ -4,43 +4,65 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use simplex_schemas::{
-    config::{Control, LaunchFile, Lookup, Problem, PromptFile, Source, WorkerFile},
+    config::{
+        Control, LaunchFile, Lookup, Problem, PromptFile, Source, TargetKeys, TargetKind,
+        WorkerFile,
+    },
     settings::Settings,
 };
+use simplex_system::files;
 
-use crate::{Hub, error::Result, library::Kind};
+use crate::{Hub, choice::Choice, error::Result, library::Kind, target};
 
 /// Stored as JSON in the registry, whose version covers it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Copies {
-    pub launch: Source,
-    pub worker: Source,
-    pub prompts: BTreeMap<String, Source>,
+    launch: Source,
+    container: Option<String>,
+    worker: Source,
+    prompts: BTreeMap<String, Source>,
 }
 
 pub(crate) struct Plan {
     pub settings: Settings,
     /// The launch file's variables that hold no secret.
     pub env: BTreeMap<String, String>,
+    pub is_relayed: bool,
     pub file: WorkerFile,
     pub warnings: Vec<Problem>,
 }
 
 impl Copies {
-    pub fn take(hub: &Hub, launch: &str, worker: &str) -> Result<Self> {
-        let launch = hub.library.get(Kind::Launch, launch)?;
-        let worker = hub.library.get(Kind::Worker, worker)?;
+    pub fn take(hub: &Hub, choice: &Choice) -> Result<Self> {
+        let launch = hub.library.get(Kind::Launch, &choice.launch)?;
+        let worker = hub.library.get(Kind::Worker, &choice.worker)?;
         let mut prompts = BTreeMap::new();
         for path in WorkerFile::parse(worker.clone())?.prompt_paths() {
             prompts
                 .extend(hub.library.find(Kind::Prompts, path)?.map(|source| (path.into(), source)));
         }
-        Ok(Self { launch, worker, prompts })
+        Ok(Self { launch, container: choice.container.clone(), worker, prompts })
+    }
+
+    pub fn launch(&self) -> Result<LaunchFile, Problem> {
+        let mut launch = LaunchFile::parse(self.launch.clone())?;
+        launch.target.container = self.container.clone().unwrap_or(launch.target.container);
+        Ok(launch)
+    }
+
+    /// Equal for copies that put a session in the same place.
+    pub fn place(&self, hub: &Hub) -> Result<String, Problem> {
+        let launch = self.launch()?;
+        let TargetKeys { kind, container, host, user, .. } = &launch.target;
+        Ok(match kind {
+            TargetKind::Local => target::local_placement(hub, &launch).root,
+            _ => format!("{container} {host} {user:?} {:?}", launch.root),
+        })
     }
 
     /// Looks up the variables as they are now, so a corrected key reaches an old session.
     pub fn plan(&self, hub: &Hub) -> Result<Plan, Problem> {
-        let launch = LaunchFile::parse(self.launch.clone())?;
+        let launch = self.launch()?;
         launch.check_ready()?;
         let mut file = WorkerFile::parse(self.worker.clone())?;
         let lookup = Lookup {
@@ -52,8 +74,19 @@ impl Copies {
         env.retain(|_, value| !settings.secrets.iter().any(|secret| secret == value.trim()));
         settings.command_env.extend(env.clone());
         let warnings = [launch.warnings, file.warnings.clone()].concat();
-        Ok(Plan { settings, env, file, warnings })
+        Ok(Plan { settings, env, is_relayed: launch.relay_model, file, warnings })
     }
+}
+
+/// On another machine, a missing executable is made up for with a copy.
+pub(crate) fn check_executable(hub: &Hub, launch: &LaunchFile) -> Result<(), Problem> {
+    let named = launch.executable.as_ref().filter(|_| launch.target.kind == TargetKind::Local);
+    if named.is_some_and(|path| !files::resolve(&hub.library.location("launch"), path).is_file()) {
+        let message =
+            r#"there is no such file. Give its full path, or "simplex" for the Hub's own."#;
+        return Err(launch.problem(&["management", "executable"], message));
+    }
+    Ok(())
 }
 
 /// How a well-formed library file stands.
@@ -64,6 +97,8 @@ pub(crate) struct Review {
     pub warnings: Vec<String>,
     /// Of a worker file that is ready.
     model: Option<String>,
+    /// Of a launch file.
+    target: Option<TargetKind>,
 }
 
 impl Review {
@@ -74,10 +109,14 @@ impl Review {
 
 /// Fails if the file is malformed.
 pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Problem> {
+    let mut target = None;
     let (ready, warnings) = match kind {
         Kind::Prompts => (Ok(None), PromptFile::parse(source)?.warnings),
-        Kind::Launch => LaunchFile::parse(source)
-            .map(|file| (file.check_ready().map(|()| None), file.warnings))?,
+        Kind::Launch => {
+            let file = LaunchFile::parse(source)?;
+            target = Some(file.target.kind);
+            (file.check_ready().map(|()| None), file.warnings)
+        }
         Kind::Worker => {
             let mut file = WorkerFile::parse(source)?;
             let lookup = Lookup {
@@ -90,7 +129,7 @@ pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Pr
     };
     let warnings = warnings.iter().map(Problem::to_string).collect();
     Ok(match ready {
-        Ok(model) => Review { problem: None, warnings, model },
-        Err(problem) => Review { warnings, ..Review::unusable(problem) },
+        Ok(model) => Review { problem: None, warnings, model, target },
+        Err(problem) => Review { warnings, target, ..Review::unusable(problem) },
     })
 }

@@ -34,6 +34,8 @@ pub struct Description {
     pub running: bool,
     /// The worker's keeper.
     pub pid: Option<u32>,
+    /// What the last worker to end said, or what its keeper said of it.
+    pub last_exit: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -156,6 +158,7 @@ impl Allocation {
             workspace: self.folder.join(WORKSPACE),
             log: self.log_path(),
             running,
+            last_exit: self.last_exit(running),
             pid: self.keeper().filter(|_| running),
         })
     }

@@ -4,7 +4,9 @@
 
 mod allocation;
 mod error;
+mod history;
 mod worker;
 
 pub use allocation::{Allocation, Description, Removal, list};
 pub use error::{Code, ManageError};
+pub use history::Export;

@@ -6,7 +6,7 @@
 use std::{
     env,
     fs::{self, File, TryLockError},
-    io,
+    io::{self, Read, Seek, SeekFrom, Write},
     os::fd::OwnedFd,
     path::PathBuf,
     time::Duration,
@@ -27,15 +27,20 @@ use crate::{
 /// For a worker that is already exiting, or has been killed.
 const EXIT_PATIENCE: Duration = Duration::from_secs(15);
 
+/// Separates one worker's part of the log from the next.
+const STARTED: &str = "-- started --\n";
+const LOG_END_BYTES: u64 = 4096;
+
 impl Allocation {
     /// Starts the worker unless it runs. It has no configuration until something attaches.
-    pub async fn start(&self) -> Result<Description, ManageError> {
+    /// With `keep_env` it gets this process's whole environment.
+    pub async fn start(&self, keep_env: bool) -> Result<Description, ManageError> {
         let _turn = self.open()?;
         if self.is_running()? && self.connect().await.is_ok() {
             return self.describe();
         }
         self.wait_for_exit(EXIT_PATIENCE).await?;
-        self.spawn().map_err(io_at(&self.folder))?;
+        self.spawn(keep_env).map_err(io_at(&self.folder))?;
         self.describe()
     }
 
@@ -61,13 +66,15 @@ impl Allocation {
         self.describe()
     }
 
-    fn spawn(&self) -> io::Result<()> {
-        let log = self.log()?;
+    fn spawn(&self, keep_env: bool) -> io::Result<()> {
+        let mut log = self.log()?;
         log.lock()?;
+        log.write_all(STARTED.as_bytes())?;
         // Listening before the worker exists means that nobody has to wait for it to be ready.
         let listener = OwnedFd::from(socket::listen(&self.folder)?);
         let mut command = Command::new(env::current_exe()?);
         command.args(["run", "--managed"]).current_dir(&self.folder);
+        command.envs(env::vars_os().filter(|_| keep_env));
         command.stdin(listener).stdout(log.try_clone()?).stderr(log);
         let keeper = process::spawn(command, Lifetime::Detached)?;
         fs::write(self.folder.join("worker.pid"), keeper.id().unwrap_or_default().to_string())
@@ -75,6 +82,15 @@ impl Allocation {
 
     pub(crate) fn log_path(&self) -> PathBuf {
         self.folder.join("worker.log")
+    }
+
+    pub(crate) fn last_exit(&self, is_running: bool) -> Option<String> {
+        let (mut log, mut end) = (File::open(self.log_path()).ok()?, Vec::new());
+        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LOG_END_BYTES))).ok()?;
+        log.read_to_end(&mut end).ok()?;
+        let end = String::from_utf8_lossy(&end);
+        let last_line = end.rsplit(STARTED).nth(is_running.into())?.lines().last()?;
+        Some(last_line.trim_start_matches("simplex: ").trim_end_matches('.').to_owned())
     }
 
     fn log(&self) -> io::Result<File> {

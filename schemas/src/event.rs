@@ -78,6 +78,8 @@ pub enum Event {
     },
     Compacted(Compacted),
     RunFinished(RunFinished),
+    /// The Hub made its copy the session's log, and raised the epoch. Recent work may be missing.
+    Rebuilt,
 }
 
 /// Anything that a user sends. An id is acted on once, however often it arrives.
@@ -304,6 +306,10 @@ pub enum FailureKind {
     Storage,
     /// The worker could not be started, or it ended in mid-run.
     Worker,
+    /// The container or host cannot be reached or used.
+    Target,
+    /// The Hub went away while it was making a model request for the worker.
+    Relay,
 }
 
 impl FailureKind {

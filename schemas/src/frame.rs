@@ -36,15 +36,18 @@ impl<T> From<T> for Frame<T> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Up {
+    /// `is_new` until it has opened its session.
     Hello {
         protocol: u32,
-        needs_setup: bool,
+        is_new: bool,
     },
     Ready,
     /// The worker cannot serve this Hub, or cannot go on.
     Failed(Failure),
     Event(Record),
     Delta(Delta),
+    /// Replaces the request that the Hub is relaying, if any.
+    Model(Option<ModelRequest>),
     /// The worker has sent all its events and is exiting by choice.
     Bye,
 }
@@ -54,8 +57,30 @@ pub enum Up {
 #[serde(rename_all = "snake_case")]
 pub enum Down {
     Welcome(Welcome),
+    /// The Hub's copy of the log, if the welcome announced it.
+    Event(Record),
     Input(Input),
+    Model {
+        id: u64,
+        part: ModelPart,
+    },
     Stop,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelRequest {
+    pub id: u64,
+    /// A name in the worker file.
+    pub provider: String,
+    pub body: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelPart {
+    Lines(String),
+    End,
+    Failed { failure: Failure, retry_after_ms: Option<u64> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,12 +90,15 @@ pub struct Welcome {
     /// The end of the Hub's copy. The worker's log must contain it, and events resume after it.
     pub head: Head,
     pub setup: Option<Box<Setup>>,
+    /// The session is being rebuilt, and every event up to `head` comes next.
+    #[serde(default)]
+    pub log_follows: bool,
 }
 
 /// A worker cannot go on from the Hub's copy.
 pub fn log_is_lost() -> Failure {
     FailureKind::Storage.because(
         "The worker's log is missing or differs from the Hub's copy. The history can still be \
-         read. Put the session's folder back, or start a new session.",
+         read. Put the session's folder back, or rebuild the session from that copy.",
     )
 }

@@ -135,7 +135,8 @@ impl Record {
     /// Checks a record from elsewhere: it is whole, and it is the one that comes after `head`.
     pub fn verify(&self, head: &Head) -> Result<(), BadRecord> {
         let Envelope { seq, epoch, prev, hash: body, .. } = &self.envelope;
-        if (*seq, *epoch, prev) != (head.seq + 1, head.epoch, &head.link) {
+        let raised = u32::from(self.envelope.kind == "rebuilt");
+        if (*seq, *epoch, prev) != (head.seq + 1, head.epoch + raised, &head.link) {
             return Err(self.fault(format!("does not follow event {}", head.seq)));
         }
         let mut named: Vec<_> = Self::blob_names(&self.body).collect();

@@ -18,8 +18,12 @@ pub struct Setup {
     pub workspace: PathBuf,
     /// The session's folder. Without one, the log is in memory.
     pub directory: Option<PathBuf>,
-    /// Folders and files that hold credentials. Reading them asks, even inside the workspace.
+    /// Folders that hold credentials, beyond the usual ones. Reading them asks.
     pub private: Vec<PathBuf>,
+    /// Commands get the worker's whole environment, and not only the usual variables.
+    pub keeps_env: bool,
+    /// How the worker before this one ended, if that is known and was not by choice.
+    pub last_exit: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,6 +35,7 @@ pub struct Settings {
     pub compact_threshold: Option<u64>,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
+    pub resume_after_crash: bool,
     pub hints: Vec<String>,
     /// Variables for commands, beyond the usual ones.
     pub command_env: BTreeMap<String, String>,
@@ -39,6 +44,22 @@ pub struct Settings {
     pub approval_timeout_ms: Option<u64>,
     pub storage: Storage,
     pub secrets: Vec<String>,
+}
+
+impl Settings {
+    /// Removes all that only the Hub needs when it makes the model requests.
+    pub fn leave_key_with_hub(&mut self) {
+        self.secrets.clear();
+        if let Wire::Chat(endpoint) = &mut self.provider.wire {
+            endpoint.address = None;
+        }
+    }
+}
+
+/// Where a worker that is started by hand finds its Hub.
+pub struct HubEndpoint {
+    pub url: Url,
+    pub token: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,10 +78,16 @@ pub enum Wire {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ChatEndpoint {
+pub struct Address {
     pub url: Url,
     /// Later ones replace earlier ones of the same name.
     pub headers: Vec<(String, String)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ChatEndpoint {
+    /// `None` if the controller makes the requests.
+    pub address: Option<Address>,
     /// Goes into each request's body as it is.
     pub options: Map<String, Value>,
     /// Every turn that called tools must carry `reasoning_content`, even an empty one.
@@ -98,6 +125,15 @@ pub struct Storage {
     pub memory: PathBuf,
     pub max_archives: usize,
     pub restore: Restore,
+    /// `None` takes whichever is there.
+    pub backend: Option<Backend>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Sqlite,
+    Json,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

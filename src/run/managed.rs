@@ -19,6 +19,6 @@ pub async fn serve() -> Result<Exit, Refusal> {
             }
         }
     });
-    controller::serve(connections, signals.next().map(|_| ())).await?;
+    controller::serve(connections, None, signals.next().map(|_| ())).await?;
     Ok(Exit::Completed)
 }

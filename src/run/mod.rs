@@ -1,6 +1,7 @@
 //! `simplex run`: a worker in the foreground, under its keeper.
 
 mod chat;
+mod dial;
 mod managed;
 mod setup;
 mod trust;
@@ -38,7 +39,7 @@ pub struct Arguments {
     /// Print each stored event as a line of JSON, instead of the answer
     #[arg(long)]
     json: bool,
-    /// One request, or /compact or /continue. Without it: standard input, or a chat on a terminal
+    /// One request, or /compact or /continue. Without it: the Hub in `client.endpoint`, standard input, or a chat
     prompt: Option<String>,
     /// Serve the socket on standard input, as `simplex manage start` arranges
     #[arg(long, hide = true, exclusive = true)]
@@ -51,7 +52,10 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
     }
     let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
     let control = if has_terminal { Control::Terminal } else { Control::Script };
-    let prepared = setup::prepare(&arguments, control)?;
+    let mut prepared = setup::prepare(&arguments, control)?;
+    if let Some(hub) = prepared.hub.take() {
+        return under_keeper(dial::serve(prepared.setup, hub));
+    }
     let prompt = match arguments.prompt {
         None if !has_terminal => Some(read_prompt()?),
         prompt => prompt,

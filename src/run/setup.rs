@@ -9,7 +9,7 @@ use std::{
 use simplex_schemas::{
     config::{Control, Lookup, Problem, WorkerFile},
     id::SessionId,
-    settings::Setup,
+    settings::{HubEndpoint, Setup},
 };
 use simplex_system::files;
 
@@ -18,6 +18,8 @@ use crate::{exit::Refusal, paths, screen, shipped::SHIPPED};
 
 pub struct Prepared {
     pub setup: Setup,
+    /// The Hub to serve.
+    pub hub: Option<HubEndpoint>,
     /// The link that `--continue` follows from this folder, for a session that it can reopen.
     latest: Option<PathBuf>,
 }
@@ -47,14 +49,15 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
     let mut file = WorkerFile::parse(source)?;
     let lookup =
         Lookup { variable: &|name| env::var(name).ok(), prompt: &|path| SHIPPED.prompt(path) };
-    let settings = file.resolve(control, &lookup);
+    let dials = file.names_a_hub() && arguments.prompt.is_none();
+    let settings = file.resolve(if dials { Control::Dialling } else { control }, &lookup);
     // A misspelt key may be the cause of an error, so the warnings come first.
     file.warnings.iter().for_each(|warning| screen::say(&format!("simplex: warning: {warning}\n")));
-    let settings = settings?;
-    if file.names_a_hub() && arguments.prompt.is_none() {
-        let message = "this version cannot dial a Hub. Remove the key, or give a prompt.";
-        return Err(file.problem(&["client", "endpoint"], message).into());
-    }
+    let mut settings = settings?;
+    let hub = dials.then(|| file.hub_endpoint(&lookup)).transpose()?;
+    settings.secrets.extend(hub.iter().map(|hub| hub.token.clone()));
+    // A Hub's session is named in its address, so the same command finds the same folder.
+    let dialled = hub.as_ref().and_then(|hub| hub.url.path_segments()?.next_back()?.parse().ok());
     let folder = path.parent().unwrap_or(&path);
     let workspace = files::workspace_of(&file, folder)?.map_or_else(env::current_dir, Ok)?;
     let (session, directory, latest) = match (file.persists(), file.directory()) {
@@ -72,24 +75,29 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
             (SessionId::random(), Some(files::resolve(folder, directory)), None)
         }
         (true, None) => {
-            let (session, folder, latest) = in_home(arguments)?;
+            let (session, folder, latest) =
+                in_home(arguments.session.clone().or(dialled), arguments.latest)?;
             (session, Some(folder), Some(latest))
         }
     };
-    let private = files::credential_places();
+    let (private, keeps_env, last_exit) = Default::default();
+    let approval = arguments.approval;
     let setup =
-        Setup { session, settings, approval: arguments.approval, workspace, directory, private };
-    Ok(Prepared { setup, latest })
+        Setup { session, settings, approval, workspace, directory, private, keeps_env, last_exit };
+    Ok(Prepared { setup, hub, latest })
 }
 
 /// A session under `~/.simplex/sessions`: its id, its folder, and this folder's link to its latest.
-fn in_home(arguments: &Arguments) -> Result<(SessionId, PathBuf, PathBuf), Refusal> {
+fn in_home(
+    named: Option<SessionId>,
+    is_latest: bool,
+) -> Result<(SessionId, PathBuf, PathBuf), Refusal> {
     let sessions = paths::in_simplex_home("sessions")?;
     let here = blake3::hash(env::current_dir()?.as_os_str().as_bytes());
     let link = sessions.join(".latest").join(&here.to_hex()[..32]);
-    let session = match &arguments.session {
-        Some(session) => session.clone(),
-        None if arguments.latest => {
+    let session = match named {
+        Some(session) => session,
+        None if is_latest => {
             let latest = fs::read_link(&link).ok().filter(|_| link.exists());
             latest.and_then(|to| to.file_name()?.to_str()?.parse().ok()).ok_or_else(|| {
                 Refusal::usage("No session was run in this folder. Drop `--continue` to start one.")

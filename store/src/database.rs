@@ -3,8 +3,12 @@
 use std::{path::Path, time::Duration};
 
 use rusqlite::{Connection, config::DbConfig};
+use simplex_system::files;
 
 use crate::StoreError;
+
+/// What the write-ahead log shrinks back to, after a reader from outside has held it up.
+const KEPT_WAL_BYTES: i64 = 8 << 20;
 
 /// A kind of database. Its version is the number of migrations applied.
 pub struct Format {
@@ -18,6 +22,10 @@ impl Format {
     pub fn open(&self, path: Option<&Path>) -> Result<Connection, StoreError> {
         let mut db = path.map_or_else(Connection::open_in_memory, Connection::open)?;
         db.busy_timeout(Duration::from_secs(30))?;
+        if path.and_then(Path::parent).is_some_and(files::is_on_network) {
+            // WAL's shared memory is not safe there. With one connection alone it needs none.
+            db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+        }
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let found = self.version(&db)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -26,6 +34,7 @@ impl Format {
             db.pragma_update(None, "journal_mode", "MEMORY")?;
         }
         db.pragma_update(None, "journal_mode", "WAL")?;
+        db.pragma_update(None, "journal_size_limit", KEPT_WAL_BYTES)?;
         db.pragma_update(None, "foreign_keys", true)?;
         if found < self.migrations.len() {
             // Atomic all the same, and the next durable commit covers it.

@@ -2,11 +2,14 @@
 //! and the Hub its copies.
 
 mod database;
+mod journal;
 mod live;
 pub mod records;
+mod session;
 
 pub use database::{Format, set_durable};
 pub use live::{Follower, Live, News};
+pub use session::{SessionLog, convert};
 use simplex_schemas::record::BadRecord;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +22,22 @@ pub enum StoreError {
     Newer { found: usize, known: usize },
     #[error("it is some other program's database. Move it away")]
     Foreign,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the log is damaged at line {0}")]
+    BadLine(usize),
+    #[error("there is none")]
+    Missing,
+    #[error(
+        "it is locked: process {0} is using it. Wait for that worker or stop it, or use another session"
+    )]
+    Locked(String),
+    #[error("it has both state.sqlite3 and state.jsonl. Move away the one that you do not want")]
+    BothBackends,
+    #[error(
+        "its history is in {0}. Set `persistence.backend` to match, or run `simplex manage convert`"
+    )]
+    OtherBackend(&'static str),
 }
 
 #[cfg(test)]

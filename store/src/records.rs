@@ -47,6 +47,19 @@ impl Records<'_> {
         self.read(after, PAGE_EVENTS)
     }
 
+    pub fn for_each_page<E: From<rusqlite::Error>>(
+        self,
+        mut after: Seq,
+        mut take: impl FnMut(Vec<Record>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        loop {
+            let page = self.page(after)?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.envelope.seq;
+            take(page)?;
+        }
+    }
+
     pub fn get(self, seq: Seq) -> Result<Option<Record>> {
         Ok(self.read(seq.saturating_sub(1), 1)?.pop())
     }

@@ -65,6 +65,15 @@ pub fn read_source(path: &Path) -> Result<Option<Source>, Problem> {
     }
 }
 
+/// Whether `path` is on a file system that other machines may share, or that a program serves.
+pub fn is_on_network(path: &Path) -> bool {
+    // NFS, SMB in three versions, 9P, Ceph and FUSE, from statfs(2).
+    const KINDS: [u32; 7] =
+        [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x00c3_6400, 0x6573_5546];
+    nix::sys::statfs::statfs(path)
+        .is_ok_and(|found| KINDS.contains(&(found.filesystem_type().0 as u32)))
+}
+
 /// Creates a folder and its missing parents, for their owner only.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -1,6 +1,7 @@
 //! What Simplex needs of the operating system. Linux-only calls are in `family`, `harden`,
 //! `keeper`, `reaper` and `socket`.
 
+pub mod bridge;
 pub mod environment;
 mod family;
 pub mod files;

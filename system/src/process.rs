@@ -47,3 +47,11 @@ pub fn signal_group(leader: u32, by_force: bool) {
         let _ = killpg(Pid::from_raw(leader), signal);
     }
 }
+
+/// Bash, or `sh` where there is none.
+pub fn shell() -> &'static str {
+    ["/bin/bash", "/usr/bin/bash"]
+        .into_iter()
+        .find(|path| std::path::Path::new(path).exists())
+        .unwrap_or("/bin/sh")
+}

@@ -63,6 +63,10 @@ impl<T: Serialize> Writer<T> {
         self.stream.write_all(&bytes).await?;
         self.stream.flush().await
     }
+
+    pub async fn close(&mut self) -> io::Result<()> {
+        self.stream.shutdown().await
+    }
 }
 
 fn invalid(message: impl ToString) -> io::Error {

@@ -195,7 +195,7 @@ fn a_bad_request_is_refused_and_nothing_is_created() {
         ),
         (
             json!({"launch": "docker"}),
-            "docker.jsonc:4: management.target.container: `YOUR_CONTAINER` is a placeholder",
+            "docker.jsonc:7: management.target.container: `YOUR_CONTAINER` is a placeholder",
         ),
         (json!({"workspace": "/no/such/folder"}), "400 /no/such/folder is not a folder"),
         (json!({"workspace": "relative"}), "400 Give the workspace's full path."),

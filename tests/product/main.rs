@@ -3,8 +3,11 @@
 
 mod access;
 mod approvals;
+mod chaos;
 mod compaction;
 mod configuration;
+mod dialling;
+mod docker;
 mod edits;
 mod hub;
 mod library;
@@ -12,8 +15,12 @@ mod manager;
 mod models;
 mod outside;
 mod processes;
+mod recovery;
+mod relay;
 mod search;
 mod sessions;
+mod ssh;
+mod storage;
 mod support;
 mod survival;
 mod terminal;

@@ -43,7 +43,7 @@ fn every_verb_is_safe_to_repeat() {
     let folder = root.1.join("one");
     let expected = json!({
         "id": "one", "directory": folder, "workspace": folder.join("workspace"),
-        "log": folder.join("worker.log"), "running": false, "pid": null,
+        "log": folder.join("worker.log"), "running": false, "pid": null, "last_exit": null,
     });
     assert_eq!([&prepared, &root.verb("prepare"), &root.verb("stop")], [&expected; 3]);
 
@@ -91,7 +91,7 @@ fn attach_carries_frames_and_the_worker_outlives_it() {
         let mut frames = BufReader::new(attach.stdout.take().unwrap()).lines();
         assert_eq!(
             frames.next().unwrap().unwrap(),
-            r#"{"body":{"hello":{"protocol":1,"needs_setup":true}}}"#
+            r#"{"body":{"hello":{"protocol":1,"is_new":true}}}"#
         );
         attach.stdin.as_mut().unwrap().write_all(b"not a frame\n").unwrap();
         assert!(frames.next().is_none() && attach.wait().unwrap().success());

@@ -1,7 +1,7 @@
 //! Tests against material and servers that we did not write. They need the folder that
 //! `SIMPLEX_SHARED` names, so they are ignored by default; `tests/full` runs them.
 
-use std::{env, fs, net::TcpListener, path::PathBuf, process::Command};
+use std::{env, fs, path::PathBuf, process::Command};
 
 use reqwest::Method;
 
@@ -93,7 +93,7 @@ fn each_recorded_chat_completion_gives_its_expected_result() {
 #[test]
 #[ignore = "needs SIMPLEX_SHARED"]
 fn on_a_real_server_with_a_4096_token_window_a_conversation_streams_compacts_and_goes_on() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = free_port().to_string();
     let installation = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("local-model");
     let mut serve = Command::new("bash");
     let mut server = Running::start(

@@ -88,9 +88,7 @@ fn huge_binary_output_takes_bounded_memory_and_disk() {
         .will([shell("printf start; head -c 200000000 /dev/zero; printf end"), Step::Stall("")]);
     let running = site.start("go");
     site.model.wait_for_requests(2);
-    let status = fs::read_to_string(format!("/proc/{}/status", only_child(running.pid()))).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 100_000, "{peak}");
+    assert!(peak_kib(only_child(running.pid())) < 100_000);
 
     let (file, half) = (site.in_session("output/6.log"), (32 << 10) / 6);
     let (head, tail, omitted) =

@@ -114,7 +114,10 @@ fn a_locked_session_is_refused_and_left_alone() {
     let first = site.start("one");
     site.model.wait_for_requests(1);
     let holder = only_child(first.pid()).to_string();
-    assert_has(&site.ask("two").exits(2).stderr, &["sessions/s is locked", &holder, "stop it"]);
+    assert_has(
+        &site.ask("two").exits(2).stderr,
+        &["sessions/s/state: it is locked", &holder, "stop it"],
+    );
     signal(first.pid(), Signal::SIGTERM);
     assert_eq!(first.finish().exits(1).ending()["outcome"], "interrupted");
     assert_eq!(history(&site, &["-s", "s"], "three"), "onethree");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use simplex_models::{ModelError, Prepared};
 use simplex_schemas::{
-    event::{Event, Reply, Stream},
+    event::{Event, FailureKind, Reply, Stream},
     settings::Retry,
 };
 
@@ -27,7 +27,9 @@ impl Agent<'_> {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
                 };
-                let delay = if self.model.adapt(&request, &error) {
+                let delay = if error.failure.kind == FailureKind::Relay
+                    || self.model.adapt(&request, &error)
+                {
                     Duration::ZERO
                 } else if error.can_retry() && attempt < retry.max_attempts {
                     attempt += 1;

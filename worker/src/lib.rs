@@ -12,7 +12,9 @@ mod memory;
 mod opening;
 mod pace;
 mod prompt;
+mod recovery;
 mod session;
 mod state;
+mod uplink;
 
 pub use session::{Feed, Session, Update};

@@ -1,34 +1,22 @@
 //! The session's log. Events are appended, and count once committed: nothing is run, sent or shown
 //! on the strength of one before that. Those between two waits share one commit.
 
-use std::{
-    cell::{Ref, RefCell},
-    path::Path,
-};
+use std::cell::{Ref, RefCell};
 
 use jiff::Timestamp;
-use rusqlite::Connection;
 use simplex_schemas::{
     event::{Delta, Event, Stream},
     id::{InputId, Seq},
     mask::Mask,
     record::{Entry, Head, Record},
 };
-use simplex_store::{
-    Follower, Format, Live, StoreError,
-    records::{self, Records},
-};
+use simplex_store::{Follower, Live, SessionLog, StoreError, records::Records};
 use tokio::sync::watch;
 
 use crate::state::State;
 
-const FORMAT: Format = Format {
-    application_id: i32::from_be_bytes(*b"SxWk"),
-    migrations: &[&[records::TABLES, "CREATE TABLE inputs (id TEXT PRIMARY KEY) WITHOUT ROWID;"]],
-};
-
 pub(crate) struct Log {
-    db: Connection,
+    store: SessionLog,
     mask: Mask,
     head: RefCell<Head>,
     state: RefCell<State>,
@@ -37,14 +25,12 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// In memory without a path.
-    pub fn open(path: Option<&Path>, mask: Mask) -> Result<Self, StoreError> {
-        let db = FORMAT.open(path)?;
-        let records = Records { db: &db, log: 0 };
+    pub fn open(store: SessionLog, mask: Mask) -> Result<Self, StoreError> {
+        let records = store.records();
         let (head, state) = (records.head()?, restore(records)?);
         let live = watch::Sender::new(Live::at(head.seq));
         Ok(Self {
-            db,
+            store,
             mask,
             head: head.into(),
             state: state.into(),
@@ -59,7 +45,7 @@ impl Log {
     }
 
     pub fn records(&self) -> Records<'_> {
-        Records { db: &self.db, log: 0 }
+        self.store.records()
     }
 
     pub fn append(&self, event: Event) -> Result<Seq, StoreError> {
@@ -74,20 +60,16 @@ impl Log {
 
     /// After a failure the state is ahead of the disk, and the log must not be used again.
     pub fn commit(&self) -> Result<(), StoreError> {
-        let mut staged = self.staged.borrow_mut();
-        if staged.is_empty() {
+        let (records, events): (Vec<_>, Vec<_>) = self.staged.take().into_iter().unzip();
+        if records.is_empty() {
             return Ok(());
         }
-        let change = self.db.unchecked_transaction()?;
-        for (record, event) in staged.iter() {
-            self.records().insert(record)?;
-            if let Event::Input(input) = event {
-                change.execute("INSERT INTO inputs VALUES (?)", [input.id.as_str()])?;
-            }
-        }
-        change.commit()?;
+        self.store.append(&records)?;
         self.live.send_modify(|live| {
-            staged.drain(..).for_each(|(record, event)| live.advance(record.envelope.seq, &event));
+            records
+                .iter()
+                .zip(&events)
+                .for_each(|(record, event)| live.advance(record.envelope.seq, event));
         });
         Ok(())
     }
@@ -95,8 +77,7 @@ impl Log {
     pub fn has_input(&self, id: &InputId) -> Result<bool, StoreError> {
         let is_it =
             |(_, event): &(_, Event)| matches!(event, Event::Input(input) if input.id == *id);
-        let mut stored = self.db.prepare_cached("SELECT 1 FROM inputs WHERE id = ?")?;
-        Ok(self.staged.borrow().iter().any(is_it) || stored.exists([id.as_str()])?)
+        Ok(self.staged.borrow().iter().any(is_it) || self.store.has_input(id)?)
     }
 
     /// Whether a copy that ends at `head` is a copy of this log.
@@ -140,15 +121,12 @@ fn restore(records: Records<'_>) -> Result<State, StoreError> {
             state.apply(seq, event(seq)?);
         }
     }
-    let mut after = checkpoint - 1;
-    loop {
-        let page = records.page(after)?;
-        let Some(last) = page.last() else { return Ok(state) };
-        after = last.envelope.seq;
-        for record in &page {
-            state.apply(record.envelope.seq, record.entry()?.event);
-        }
-    }
+    records.for_each_page(checkpoint - 1, |page| {
+        page.iter()
+            .try_for_each(|record| record.entry().map(|entry| state.apply(entry.seq, entry.event)))
+            .map_err(StoreError::from)
+    })?;
+    Ok(state)
 }
 
 #[cfg(test)]

@@ -51,7 +51,8 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             return vec![Event::Compacted(done), prompt];
         }
         (5..=7, Some(run), _) => {
-            let outcome = rng.choice([Outcome::Completed, Outcome::Limit]).unwrap();
+            let outcome =
+                rng.choice([Outcome::Completed, Outcome::Limit, Outcome::Interrupted]).unwrap();
             run.ending(outcome, text, None)
         }
         _ => {
@@ -73,15 +74,17 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
 #[test]
 fn restoring_from_the_last_checkpoint_equals_the_live_state() {
     for seed in 0..10 {
-        let (log, mut rng) =
-            (Log::open(None, Mask::default()).unwrap(), fastrand::Rng::with_seed(seed));
+        let (log, mut rng) = (
+            Log::open(SessionLog::in_memory().unwrap(), Mask::default()).unwrap(),
+            fastrand::Rng::with_seed(seed),
+        );
         for _ in 0..200 {
             let events = next_events(&log.state(), &mut rng);
             for event in events {
                 log.append(event).unwrap();
             }
             if rng.usize(..25) == 0 {
-                close_unfinished(&log).unwrap();
+                close_unfinished(&log, "It died.").unwrap();
                 assert!(log.state().run.is_none() && log.state().calls.is_empty());
             }
             log.commit().unwrap();
@@ -92,7 +95,7 @@ fn restoring_from_the_last_checkpoint_equals_the_live_state() {
 
 #[test]
 fn an_input_is_known_from_its_append_and_shown_from_its_commit() {
-    let log = Log::open(None, Mask::default()).unwrap();
+    let log = Log::open(SessionLog::in_memory().unwrap(), Mask::default()).unwrap();
     let input = Input::from(Action::StopJobs);
     assert!(!log.has_input(&input.id).unwrap());
     log.append(Event::Input(input.clone())).unwrap();

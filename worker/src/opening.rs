@@ -1,69 +1,79 @@
 //! Opening a session's folder, and closing off whatever the last worker left unfinished.
 
+use std::{collections::BTreeMap, env, path::PathBuf};
+
 use simplex_schemas::{
     event::{Decider, Decision, Event, Failure, FailureKind, Outcome, ToolStatus},
     mask::Mask,
     settings::Setup,
 };
-use simplex_store::StoreError;
-use simplex_system::files::{self, Lock};
+use simplex_store::{SessionLog, StoreError};
+use simplex_system::files;
 use simplex_tools::{Places, Toolbox};
 use tempfile::TempDir;
 
 use crate::{log::Log, memory::MemoryFiles};
 
-/// What keeps a session's folder ours.
-#[expect(dead_code, reason = "held until the session ends")]
-pub(crate) enum Hold {
-    Locked(Lock),
-    /// A session without persistence still needs a place for long output.
-    Temporary(TempDir),
+/// Takes the session's lock.
+pub(crate) fn store(setup: &Setup) -> Result<SessionLog, Failure> {
+    let storage = &setup.settings.storage;
+    let open =
+        |directory: &PathBuf| SessionLog::open(&directory.join(&storage.state), storage.backend);
+    setup
+        .directory
+        .as_ref()
+        .map_or_else(SessionLog::in_memory, open)
+        .map_err(|error| log_failure(setup, &error))
 }
 
-pub(crate) fn open(setup: &Setup) -> Result<(Log, Toolbox, Hold), Failure> {
+/// A session without persistence also gets a temporary folder, for long output.
+pub(crate) fn open(setup: &Setup) -> Result<(Log, Toolbox, Option<TempDir>), Failure> {
     files::check_folder(&setup.workspace).map_err(|why| FailureKind::Config.because(why))?;
-    let (folder, database, hold) = match &setup.directory {
-        Some(directory) => {
-            let state = directory.join(&setup.settings.storage.state);
-            let unusable = |error| {
-                FailureKind::Storage.because(format!("Cannot use {}: {error}.", state.display()))
-            };
-            files::create_private_folder(&state).map_err(unusable)?;
-            let lock = Lock::take(&state.join("lock")).map_err(unusable)?.map_err(|holder| {
-                FailureKind::Config.because(format!(
-                    "The session in {} is locked: process {holder} is using it. Wait for that \
-                     worker or stop it, or use another session.",
-                    directory.display()
-                ))
-            })?;
-            (directory.clone(), Some(state.join("state.sqlite3")), Hold::Locked(lock))
-        }
+    let log = Log::open(store(setup)?, Mask::new(&setup.settings.secrets));
+    let log = log.map_err(|error| log_failure(setup, &error))?;
+    let (folder, scratch) = match &setup.directory {
+        Some(directory) => (directory.clone(), None),
         None => {
-            let folder = TempDir::with_prefix("simplex-");
-            let folder = folder
-                .map_err(|e| FailureKind::Storage.because(format!("No temporary folder: {e}.")))?;
-            (folder.path().to_owned(), None, Hold::Temporary(folder))
+            let no_folder =
+                |error| FailureKind::Storage.because(format!("No temporary folder: {error}."));
+            let scratch = TempDir::with_prefix("simplex-").map_err(no_folder)?;
+            (scratch.path().to_owned(), Some(scratch))
         }
     };
-    let log = Log::open(database.as_deref(), Mask::new(&setup.settings.secrets));
-    let log = log.map_err(|error| log_failure(setup, &error))?;
+    let private = [files::credential_places(), setup.private.clone()].concat();
     let own: Vec<_> =
         MemoryFiles::of(setup).into_iter().flat_map(|m| [m.latest, m.archive]).collect();
-    let places = Places::new(&setup.workspace, &folder.join("output"), &own, &setup.private);
+    let places = Places::new(&setup.workspace, &folder.join("output"), &own, &private);
     // One result takes at most a sixth of the window.
     let window = setup.settings.provider.context_window.unwrap_or(u64::MAX);
     let result_bytes = (window / 2).clamp(1 << 10, 32 << 10) as usize;
-    Ok((log, Toolbox::new(places, result_bytes, setup.settings.command_env.clone()), hold))
+    Ok((log, Toolbox::new(places, result_bytes, command_env(setup)), scratch))
+}
+
+fn command_env(setup: &Setup) -> BTreeMap<String, String> {
+    let own = env::vars_os().filter(|_| setup.keeps_env);
+    let own =
+        own.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let own = own.filter(|(_, value)| !setup.settings.secrets.contains(value));
+    own.chain(setup.settings.command_env.clone()).collect()
 }
 
 pub(crate) fn log_failure(setup: &Setup, error: &StoreError) -> Failure {
     let place = setup.directory.as_ref().map(|folder| folder.join(&setup.settings.storage.state));
     let place = place.map_or("memory".into(), |folder| folder.display().to_string());
-    FailureKind::Storage.because(format!("Cannot use the session's database in {place}: {error}."))
+    let kind = match error {
+        StoreError::Locked(_) | StoreError::BothBackends | StoreError::OtherBackend(_) => {
+            FailureKind::Config
+        }
+        _ => FailureKind::Storage,
+    };
+    kind.because(format!("Cannot use the session's log in {place}: {error}."))
 }
 
 /// Nothing is run again: a call that had started may have done its work.
-pub(crate) fn close_unfinished(log: &Log) -> Result<(), StoreError> {
+pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
+    // A copy can be behind, so any call may have started.
+    let is_rebuilt = log.state().is_rebuilt;
     let (approval, calls, run) = {
         let state = log.state();
         (state.approval.clone(), state.calls.clone(), state.run.clone())
@@ -76,7 +86,7 @@ pub(crate) fn close_unfinished(log: &Log) -> Result<(), StoreError> {
         })?;
     }
     for (call, has_started) in calls {
-        let (status, text) = match has_started {
+        let (status, text) = match has_started || is_rebuilt {
             true => (
                 ToolStatus::Unknown,
                 "Outcome unknown: the worker died while this ran. Check what it did before repeating it.",
@@ -86,8 +96,7 @@ pub(crate) fn close_unfinished(log: &Log) -> Result<(), StoreError> {
         log.append(Event::ToolResult { call, status, text: text.into() })?;
     }
     if let Some(run) = run {
-        let error =
-            FailureKind::Worker.because("The worker died during this request. Continue to go on.");
+        let error = FailureKind::Worker.because(why);
         log.append(run.ending(Outcome::Interrupted, String::new(), Some(error)))?;
     }
     Ok(())

@@ -15,6 +15,7 @@ use simplex_schemas::{
     settings::{Restore, Setup},
 };
 use simplex_store::{Follower, News, StoreError};
+use tempfile::TempDir;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -22,10 +23,9 @@ use crate::{
     agent::{Agent, Halt},
     gate::Gate,
     log::Log,
-    memory,
-    opening::{self, Hold},
-    prompt,
+    memory, opening, prompt, recovery,
     state::Run,
+    uplink::Uplink,
 };
 
 pub struct Session {
@@ -43,17 +43,19 @@ pub struct Session {
     closed: CancellationToken,
     /// The end of the log as this worker found it.
     pub opened_at: Seq,
-    _hold: Hold,
+    pub(crate) uplink: Rc<Uplink>,
+    _scratch: Option<TempDir>,
 }
 
 impl Session {
     /// Opens or creates the session. Its log must contain `copy`, the end of its controller's copy.
     pub fn open(setup: Setup, copy: &Head) -> Result<Rc<Self>, Failure> {
-        let (log, tools, hold) = opening::open(&setup)?;
+        let (log, tools, scratch) = opening::open(&setup)?;
         let opened_at =
             log.records().head().map_err(|e| opening::log_failure(&setup, &e.into()))?.seq;
+        let uplink = Rc::<Uplink>::default();
         let session = Self {
-            model: Model::new(setup.settings.provider.clone()),
+            model: Model::new(setup.settings.provider.clone(), uplink.clone()),
             gate: Gate::new(tools, &setup),
             setup,
             log,
@@ -64,7 +66,8 @@ impl Session {
             wake: Notify::new(),
             closed: CancellationToken::new(),
             opened_at,
-            _hold: hold,
+            uplink,
+            _scratch: scratch,
         };
         session.check_copy(copy)?;
         memory::save(&session.setup, &session.log.state())?;
@@ -121,7 +124,7 @@ impl Session {
     }
 
     fn begin(&self) -> Result<(), StoreError> {
-        opening::close_unfinished(&self.log)?;
+        recovery::recover(&self.log, &self.setup)?;
         self.gate.report_ended_jobs(&self.log)?;
         if self.log.state().started == 0 || self.setup.settings.storage.restore == Restore::Never {
             let (role, runtime) = (self.setup.settings.prompts.role.clone(), self.runtime());
@@ -153,7 +156,7 @@ impl Session {
 
     /// A run starts the moment that it can, so a cancel that follows its input always finds it.
     fn start_next(&self) -> Result<(), StoreError> {
-        let next = self.log.state().queue.front().map(|(_, input)| input.id.clone());
+        let next = self.log.state().next_request();
         let is_free = self.log.state().run.is_none() && self.stopping.get().is_none();
         let Some(input) = next.filter(|_| is_free) else { return Ok(()) };
         self.gate.report_ended_jobs(&self.log)?;
@@ -216,15 +219,15 @@ impl Session {
             Err(Halt::Cancelled) => {
                 gate.tools.jobs.stop_from(JobId(started)).await;
                 gate.report_ended_jobs(log)?;
-                let outcome = self.stopping.get().unwrap_or(Outcome::Cancelled);
-                if outcome == Outcome::Cancelled && *action != Action::Compact {
+                if self.stopping.get() == Some(Outcome::Interrupted) {
+                    let why = "The worker was told to exit, or lost its keeper.";
+                    return recovery::interrupt(log, setup, why).map(|()| None);
+                } else if *action != Action::Compact {
                     log.append(prompt::note(
                         "The user cancelled that request. Do not resume it unasked.",
                     ))?;
                 }
-                let stopped =
-                    FailureKind::Worker.because("The worker was stopped. Continue to go on.");
-                (outcome, String::new(), (outcome == Outcome::Interrupted).then_some(stopped))
+                (Outcome::Cancelled, String::new(), None)
             }
         };
         let kind = error.as_ref().map(|failure| failure.kind);

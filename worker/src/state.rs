@@ -7,7 +7,7 @@ use simplex_models::Message;
 use simplex_schemas::{
     event::{
         Action, Compacted, Event, Failure, FailureKind, Input, Outcome, Reply, RunFinished,
-        ToolSpec, Usage,
+        ToolSpec, ToolStatus, Usage,
     },
     id::{ApprovalId, CallId, InputId, JobId, Seq},
 };
@@ -33,6 +33,10 @@ pub(crate) struct State {
     pub request: Option<Request>,
     /// Calls without a result, and whether each has started.
     pub calls: Vec<(CallId, bool)>,
+    /// Runs that were interrupted since anything last got done.
+    pub interruptions: u32,
+    /// The log was rebuilt, and no worker has closed off its past yet.
+    pub is_rebuilt: bool,
     pub approval: Option<ApprovalId>,
     /// Each running job's `job_started` event and command.
     pub jobs: BTreeMap<JobId, (Seq, String)>,
@@ -100,6 +104,17 @@ pub(crate) fn prompt_tokens(system: &str, tools: &[ToolSpec]) -> u64 {
 
 impl State {
     pub fn apply(&mut self, seq: Seq, event: Event) {
+        self.is_rebuilt = event == Event::Rebuilt;
+        self.interruptions = match &event {
+            Event::RunFinished(finished) if finished.outcome == Outcome::Interrupted => {
+                self.interruptions + 1
+            }
+            Event::ToolResult { status: ToolStatus::Unknown | ToolStatus::Cancelled, .. } => {
+                self.interruptions
+            }
+            Event::ToolResult { .. } | Event::Compacted(_) | Event::RunFinished(_) => 0,
+            _ => self.interruptions,
+        };
         match event {
             Event::SessionStarted { role, .. } => {
                 *self = Self { started: seq, role, ..Self::default() }
@@ -143,8 +158,19 @@ impl State {
                     self.run.take().is_some_and(|run| run.input.action != Action::Compact);
                 self.request.take_if(|_| was_answering && finished.outcome == Outcome::Completed);
             }
-            Event::Input(_) | Event::Retry { .. } | Event::CompactionStarted { .. } => {}
+            Event::Input(_)
+            | Event::Rebuilt
+            | Event::Retry { .. }
+            | Event::CompactionStarted { .. } => {}
         }
+    }
+
+    /// The oldest request, but an interrupted one is continued before those that queued behind it.
+    pub fn next_request(&self) -> Option<InputId> {
+        let queue = || self.queue.iter().map(|(_, input)| input);
+        let resumption =
+            queue().find(|input| self.interruptions > 0 && input.action == Action::Continue);
+        resumption.or(queue().next()).map(|input| input.id.clone())
     }
 
     /// The events that must be replayed before a compaction made now, to get this state back.
@@ -160,9 +186,8 @@ impl State {
     }
 
     fn start_run(&mut self, seq: Seq, id: &InputId) {
-        let Some((asked, input)) = self.queue.pop_front_if(|(_, next)| next.id == *id) else {
-            return;
-        };
+        let at = self.queue.iter().position(|(_, input)| input.id == *id);
+        let Some((asked, input)) = at.and_then(|at| self.queue.remove(at)) else { return };
         let events = [asked, seq];
         if let Action::Message { text } = &input.action {
             self.context.push(Message::User(text.clone()));

@@ -51,8 +51,13 @@ fn hash(secret: &str) -> blake3::Hash {
     blake3::hash(secret.as_bytes())
 }
 
-fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+pub(super) fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<blake3::Hash> {
+    let (scheme, token) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| hash(token.trim()))
 }
 
 impl Access {
@@ -82,11 +87,7 @@ impl Access {
     }
 
     fn has_token(&self, headers: &HeaderMap) -> bool {
-        let given =
-            header_text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        given.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && hash(token.trim()) == self.token
-        })
+        bearer(headers) == Some(self.token)
     }
 
     /// Covers the token too, so that changing it signs every browser out.

@@ -142,3 +142,9 @@ pub(super) async fn folders(Query(Folder { path }): Query<Folder>) -> Result<Jso
     })
     .await
 }
+
+pub(super) async fn containers() -> Result<Json<Value>> {
+    let running =
+        crate::target::containers().await.map_err(|error| HubError::Conflict(error.to_string()))?;
+    Ok(Json(json!({"containers": running})))
+}

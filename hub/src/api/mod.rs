@@ -2,9 +2,11 @@
 
 mod access;
 mod console;
+mod dial;
 mod events;
 mod json;
 mod library;
+mod placing;
 mod sessions;
 
 use std::sync::Arc;
@@ -27,12 +29,14 @@ const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub(crate) fn router(hub: Arc<Hub>) -> Router {
     let api = Router::new()
-        .route("/sessions", get(sessions::list).post(sessions::create))
+        .route("/sessions", get(sessions::list).post(placing::create))
         .route("/sessions/{id}", get(sessions::show).delete(sessions::remove))
         .route("/sessions/{id}/messages", post(sessions::message))
         .route("/sessions/{id}/outbox", get(sessions::outbox))
         .route("/sessions/{id}/events", get(events::read))
-        .route("/sessions/{id}/apply", post(sessions::apply))
+        .route("/sessions/{id}/apply", post(placing::apply))
+        .route("/sessions/{id}/rebuild", post(placing::rebuild))
+        .route("/sessions/{id}/endpoint", get(dial::endpoint))
         .route("/sessions/{id}/{verb}", post(sessions::control))
         .route("/approvals", get(sessions::approvals))
         .route("/approvals/{id}", post(sessions::decide))
@@ -42,6 +46,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
             get(library::show).put(library::save).delete(library::delete),
         )
         .route("/providers", get(library::providers).post(library::add_provider))
+        .route("/containers", get(library::containers))
         .route("/folders", get(library::folders))
         .route("/sign-in", post(access::sign_in_by_token))
         .method_not_allowed_fallback(async || HubError::WrongMethod)
@@ -54,5 +59,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .fallback(get(console::file))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(from_fn_with_state(hub.clone(), access::guard))
+        // Workers reach the Hub by any name, and no browser can send their token.
+        .route("/workers/{id}", get(dial::accept))
         .with_state(hub)
 }

@@ -1,11 +1,11 @@
 //! Routes for sessions and their approvals.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
     extract::State,
-    http::{HeaderMap, StatusCode},
+    http::HeaderMap,
     response::{IntoResponse, Response, sse::Event},
 };
 use futures_util::stream;
@@ -13,36 +13,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
     event::{Action, Decision, Input, MAX_MESSAGE_BYTES},
-    id::{ApprovalId, InputId, SessionId},
-    settings::ApprovalMode,
+    id::{ApprovalId, InputId},
 };
 
 use super::{
     Shared, events,
-    json::{Body, Path},
+    json::{Body, Path, Query},
 };
 use crate::{
     Hub,
-    choice::{Checked, Choice},
     error::{HubError, Result},
-    registry::{PendingApproval, Phase, SessionKey, SessionView, Stored},
+    registry::{PendingApproval, Phase, SessionKey, SessionView},
     supervisor,
-    target::Target,
-    threads::blocking,
 };
 
 /// Changes to the list are gathered for this long.
 const LIST_PACE: Duration = Duration::from_millis(50);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Creation {
-    launch: String,
-    worker: String,
-    workspace: Option<PathBuf>,
-    approval: Option<ApprovalMode>,
-    prompt: Option<String>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,11 +44,10 @@ pub(super) struct Answer {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Application {
-    launch: Option<String>,
-    workspace: Option<PathBuf>,
-    worker: Option<String>,
+pub(super) struct Removal {
+    /// Forget the session, whatever is left on its target.
+    #[serde(default)]
+    force: bool,
 }
 
 #[derive(Deserialize)]
@@ -81,7 +66,7 @@ pub(super) struct Approvals {
     approvals: Vec<PendingApproval>,
 }
 
-fn message_action(text: String) -> Result<Action> {
+pub(super) fn message_action(text: String) -> Result<Action> {
     let refusal =
         if text.len() > MAX_MESSAGE_BYTES { HubError::TooLarge } else { HubError::Invalid };
     Action::message(text).map_err(|why| refusal(why.into()))
@@ -89,7 +74,7 @@ fn message_action(text: String) -> Result<Action> {
 
 /// Changes the registry and tells the session's supervisor. A client that hangs up cannot come
 /// between the two.
-async fn act(
+pub(super) async fn act(
     hub: &Arc<Hub>,
     change: impl Future<Output = Result<SessionKey>> + Send + 'static,
 ) -> Result<SessionKey> {
@@ -115,52 +100,6 @@ async fn request(hub: &Arc<Hub>, key: SessionKey, phase: Phase) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn create(
-    State(hub): Shared,
-    Body(asked): Body<Creation>,
-) -> Result<impl IntoResponse> {
-    let Creation { launch, worker, workspace, approval, prompt } = asked;
-    let prompt = prompt.map(message_action).transpose()?.map(Input::from);
-    let id = SessionId::random();
-    let checked = check(&hub, Choice { launch, worker, workspace }, id.clone()).await?;
-    let created = json!({"id": id, "warnings": checked.warnings});
-    let approval = approval.unwrap_or_default();
-    act(&hub.clone(), async move { hub.registry.create(id, checked, approval, prompt).await })
-        .await?;
-    Ok((StatusCode::CREATED, Json(created)))
-}
-
-async fn check(hub: &Arc<Hub>, choice: Choice, session: SessionId) -> Result<Checked> {
-    let hub = hub.clone();
-    blocking(move || choice.check(&hub, &session)).await
-}
-
-/// Takes new copies of the session's files.
-pub(super) async fn apply(
-    State(hub): Shared,
-    Path(id): Path<String>,
-    Body(asked): Body<Application>,
-) -> Result<Json<SessionView>> {
-    let key = hub.registry.find(id).await?;
-    let Stored { id, choice, copies, .. } = hub.registry.stored(key).await?;
-    let root = Target::new(&hub, &copies.launch, &id)?.root;
-    let choice = Choice {
-        launch: asked.launch.unwrap_or(choice.launch),
-        worker: asked.worker.unwrap_or(choice.worker),
-        workspace: asked.workspace.or(choice.workspace),
-    };
-    let checked = check(&hub, choice, id).await?;
-    if checked.root != root {
-        let remedy = "Use a launch file with that `management.root`";
-        return Err(HubError::Conflict(format!(
-            "This session is in {}. {remedy}.",
-            root.display()
-        )));
-    }
-    hub.registry.reconfigure(key, checked).await?;
-    hub.registry.view(key).await.map(Json)
-}
-
 pub(super) async fn list(State(hub): Shared, headers: HeaderMap) -> Result<Response> {
     let listing = async |hub: &Hub| hub.registry.views().await.map(|all| json!({"sessions": all}));
     if !events::wants_stream(&headers) {
@@ -180,11 +119,19 @@ pub(super) async fn show(State(hub): Shared, Path(id): Path<String>) -> Result<J
     hub.registry.view(hub.registry.find(id).await?).await.map(Json)
 }
 
-pub(super) async fn remove(State(hub): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
+pub(super) async fn remove(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Query(Removal { force }): Query<Removal>,
+) -> Result<Json<Value>> {
     let key = hub.registry.find(id).await?;
     match request(&hub, key, Phase::Removing).await {
         Err(HubError::NotFound(_)) => Ok(Json(json!({}))),
         Err(error) => Err(error),
+        Ok(()) if force => {
+            act(&hub.clone(), async move { hub.registry.delete(key).await.map(|()| key) }).await?;
+            Ok(Json(json!({})))
+        }
         Ok(()) => {
             let why = hub.registry.view(key).await?.error.map(|failure| failure.message);
             Err(HubError::Conflict(format!(

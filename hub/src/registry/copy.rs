@@ -16,8 +16,12 @@ impl Registry {
         self.read(move |db| Ok(Records { db, log }.head()?)).await
     }
 
-    pub async fn events(&self, SessionKey(log): SessionKey, after: Seq) -> Result<Vec<Entry>> {
-        let page = self.read(move |db| Ok(Records { db, log }.page(after)?)).await?;
+    pub async fn records(&self, SessionKey(log): SessionKey, after: Seq) -> Result<Vec<Record>> {
+        self.read(move |db| Ok(Records { db, log }.page(after)?)).await
+    }
+
+    pub async fn events(&self, key: SessionKey, after: Seq) -> Result<Vec<Entry>> {
+        let page = self.records(key, after).await?;
         Ok(page.iter().map(Record::entry).collect::<Result<_, _>>()?)
     }
 
@@ -44,11 +48,17 @@ impl Registry {
 }
 
 /// Touches only this session's rows, whatever the event says. Returns how many.
-fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
+pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
     match event {
+        // A worker that resumes by itself makes its own input.
         Event::Input(input) => db.execute(
-            "UPDATE outbox SET input = NULL WHERE log = ? AND id = ?",
-            params![log, input.id.as_str()],
+            "INSERT INTO outbox (log, id, unfinished) VALUES (?, ?, ?)
+             ON CONFLICT (log, id) DO UPDATE SET input = NULL",
+            params![log, input.id.as_str(), input.action.is_request()],
+        ),
+        Event::RunStarted { input } => db.execute(
+            "UPDATE outbox SET unfinished = 2 WHERE log = ? AND id = ?",
+            params![log, input.as_str()],
         ),
         Event::RunFinished(finished) => {
             let sql = "UPDATE outbox SET unfinished = 0 WHERE log = ? AND id = ?";

@@ -5,6 +5,7 @@ mod browsers;
 mod copy;
 mod outbox;
 mod phases;
+mod rebuild;
 mod sessions;
 
 use std::{
@@ -34,15 +35,18 @@ const FORMAT: Format = Format {
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
-            choice TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL, phase TEXT NOT NULL,
+            choice TEXT, target TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL,
+            phase TEXT NOT NULL, was_stopped INTEGER NOT NULL DEFAULT 0,
             worker_error TEXT, run_error TEXT);
         CREATE TABLE setups (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
-            key TEXT NOT NULL, copies TEXT);
+            key TEXT NOT NULL, copies TEXT, placement TEXT);
         CREATE TABLE outbox (
             number INTEGER PRIMARY KEY AUTOINCREMENT,
             log INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
-            id TEXT NOT NULL, input TEXT, unfinished INTEGER NOT NULL, UNIQUE (log, id));
+            id TEXT NOT NULL, input TEXT,
+            unfinished INTEGER NOT NULL, -- 1 for a queued request, 2 for the running one
+            UNIQUE (log, id));
         CREATE INDEX undelivered ON outbox (log, number) WHERE input IS NOT NULL;
         CREATE INDEX unfinished ON outbox (log, number) WHERE unfinished;
         CREATE TABLE approvals (

@@ -31,11 +31,18 @@ pub(crate) struct Mail {
     pub next: Option<(i64, Input)>,
 }
 
-/// The requests whose runs have not ended, oldest first. That one is running, or about to.
+/// The requests whose runs have not ended. The first is running, or about to.
 pub(super) fn unfinished(db: &Connection, key: SessionKey) -> Result<Vec<InputId>> {
-    let mut query =
-        db.prepare_cached("SELECT id FROM outbox WHERE log = ? AND unfinished ORDER BY number")?;
+    let mut query = db.prepare_cached(
+        "SELECT id FROM outbox WHERE log = ? AND unfinished ORDER BY unfinished DESC, number",
+    )?;
     Ok(query.query_map([key.0], |row| text_column(row, "id"))?.collect::<Result<_, _>>()?)
+}
+
+/// What the worker has yet to log, oldest first.
+pub(super) fn undelivered(db: &Connection, key: SessionKey) -> Result<Vec<Input>> {
+    let mut query = db.prepare_cached(UNDELIVERED)?;
+    Ok(query.query_map([key.0, 0], |row| json_column(row, "input"))?.collect::<Result<_, _>>()?)
 }
 
 pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()> {
@@ -89,24 +96,22 @@ impl Registry {
     pub async fn approvals(&self) -> Result<Vec<PendingApproval>> {
         self.read(|db| {
             let mut query = db.prepare_cached(
-                "SELECT sessions.id, approvals.approval FROM approvals JOIN sessions USING (log) ORDER BY log",
+                "SELECT sessions.id, approvals.approval FROM approvals JOIN sessions USING (log)
+                 WHERE phase != 'failed' ORDER BY log",
             )?;
             let pending = query.query_map([], |row| {
-                Ok(PendingApproval { session: text_column(row, "id")?, approval: json_column(row, "approval")? })
+                Ok(PendingApproval {
+                    session: text_column(row, "id")?,
+                    approval: json_column(row, "approval")?,
+                })
             })?;
             Ok(pending.collect::<Result<_, _>>()?)
         })
         .await
     }
 
-    /// What the worker has yet to log, oldest first.
     pub async fn undelivered(&self, key: SessionKey) -> Result<Vec<Input>> {
-        self.read(move |db| {
-            let mut query = db.prepare_cached(UNDELIVERED)?;
-            let inputs = query.query_map([key.0, 0], |row| json_column(row, "input"))?;
-            Ok(inputs.collect::<Result<_, _>>()?)
-        })
-        .await
+        self.read(move |db| undelivered(db, key)).await
     }
 
     /// What there is for the worker, beyond the input numbered `after`.

@@ -14,6 +14,8 @@ use crate::error::Result;
 pub(crate) enum Phase {
     Starting,
     Awake,
+    /// It has work, and the Hub keeps trying to reach its target.
+    Unreachable,
     /// It exited with nothing to do.
     Asleep,
     Stopping,
@@ -33,12 +35,22 @@ pub(super) fn phase(db: &Connection, SessionKey(log): SessionKey) -> Result<Phas
     query.query_row([log], |row| text_column(row, "phase")).optional()?.ok_or_else(gone)
 }
 
-fn set_phase(db: &Connection, SessionKey(log): SessionKey, phase: Phase) -> Result<()> {
-    db.execute("UPDATE sessions SET phase = ? WHERE log = ?", params![variant_name(phase), log])?;
-    if matches!(phase, Phase::Stopped | Phase::Failed) {
+pub(super) fn set_phase(db: &Connection, SessionKey(log): SessionKey, phase: Phase) -> Result<()> {
+    let sql = "UPDATE sessions SET phase = ?1, was_stopped = CASE ?1
+               WHEN 'stopping' THEN 1 WHEN 'awake' THEN 0 ELSE was_stopped END WHERE log = ?2";
+    db.execute(sql, params![variant_name(phase), log])?;
+    if phase == Phase::Stopped {
         db.execute("DELETE FROM approvals WHERE log = ?", [log])?;
     }
     Ok(())
+}
+
+fn set_error(db: &Connection, key: SessionKey, failure: &Failure, phase: Phase) -> Result<()> {
+    db.execute(
+        "UPDATE sessions SET worker_error = ? WHERE log = ?",
+        params![to_json(failure), key.0],
+    )?;
+    set_phase(db, key, phase)
 }
 
 /// Asks for a worker, unless there is one.
@@ -46,7 +58,7 @@ pub(super) fn want_worker(db: &Connection, key: SessionKey) -> Result<()> {
     match phase(db, key)? {
         Phase::Starting | Phase::Awake => Ok(()),
         Phase::Removing => Err(gone()),
-        Phase::Asleep | Phase::Stopping | Phase::Stopped | Phase::Failed => {
+        Phase::Asleep | Phase::Unreachable | Phase::Stopping | Phase::Stopped | Phase::Failed => {
             set_phase(db, key, Phase::Starting)
         }
     }
@@ -99,6 +111,23 @@ impl Registry {
         .await
     }
 
+    /// With work left the Hub goes on trying. Otherwise the next input does.
+    pub async fn lose_target(&self, key: SessionKey, failure: Failure) -> Result<()> {
+        self.change(Commit::Recoverable, move |db| match phase(db, key)? {
+            Phase::Starting | Phase::Awake | Phase::Unreachable => {
+                let is_idle = outbox::unfinished(db, key)?.is_empty();
+                set_error(
+                    db,
+                    key,
+                    &failure,
+                    if is_idle { Phase::Failed } else { Phase::Unreachable },
+                )
+            }
+            _ => Ok(()),
+        })
+        .await
+    }
+
     /// Gives up on `attempted`, unless a user has meanwhile asked for a stop or a removal.
     pub async fn fail(&self, key: SessionKey, attempted: Phase, failure: Failure) -> Result<()> {
         self.change(Commit::Recoverable, move |db| {
@@ -106,9 +135,7 @@ impl Registry {
             if wanted.is_ending() && wanted != attempted {
                 return Ok(());
             }
-            let sql = "UPDATE sessions SET worker_error = ? WHERE log = ?";
-            db.execute(sql, params![to_json(&failure), key.0])?;
-            set_phase(db, key, Phase::Failed)
+            set_error(db, key, &failure, Phase::Failed)
         })
         .await
     }

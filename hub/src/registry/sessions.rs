@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 use simplex_schemas::{
+    config::TargetKind,
     event::{Failure, Input},
     id::{self, SessionId},
     settings::ApprovalMode,
@@ -20,6 +21,7 @@ use crate::{
     choice::{Checked, Choice},
     error::{HubError, Result},
     plan::Copies,
+    target::Placement,
 };
 
 /// A session's number in this database.
@@ -34,6 +36,7 @@ enum Status {
     /// For an approval.
     Waiting,
     Idle,
+    Unreachable,
     Stopping,
     Stopped,
     Failed,
@@ -49,7 +52,9 @@ pub(crate) struct SessionView {
     title: Option<String>,
     launch: String,
     worker: String,
-    model: String,
+    target: TargetKind,
+    container: Option<String>,
+    model: Option<String>,
     workspace: Option<String>,
     approval: ApprovalMode,
     created: Timestamp,
@@ -62,6 +67,9 @@ pub(crate) struct Stored {
     pub phase: Phase,
     pub choice: Choice,
     pub copies: Copies,
+    pub placement: Option<Placement>,
+    /// No worker has been served since a user stopped the session.
+    pub was_stopped: bool,
     pub workspace: Option<PathBuf>,
     pub approval: ApprovalMode,
     /// Proves to its worker that a connection is this Hub's.
@@ -74,10 +82,11 @@ const VIEW: &str = "SELECT *,
     FROM sessions";
 
 fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
-    let Choice { launch, worker, .. } = json_column(row, "choice")?;
+    let Choice { launch, worker, container, .. } = json_column(row, "choice")?;
     let run_error: Option<Failure> = json_column(row, "run_error")?;
     let (status, error) = match text_column(row, "phase")? {
         Phase::Failed => (Status::Failed, json_column(row, "worker_error")?),
+        Phase::Unreachable => (Status::Unreachable, json_column(row, "worker_error")?),
         Phase::Starting => (Status::Starting, None),
         Phase::Stopping | Phase::Removing => (Status::Stopping, None),
         Phase::Stopped => (Status::Stopped, None),
@@ -94,6 +103,8 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         title: row.get("title")?,
         launch,
         worker,
+        target: text_column(row, "target")?,
+        container,
         model: row.get("model")?,
         workspace: row.get("workspace")?,
         approval: text_column(row, "approval")?,
@@ -108,13 +119,32 @@ pub(super) fn gone() -> HubError {
 
 fn configure(db: &Connection, SessionKey(log): SessionKey, checked: &Checked) -> Result<()> {
     let workspace = checked.workspace.as_ref().map(|path| path.to_string_lossy());
-    let sql = "UPDATE sessions SET choice = ?, model = ?, workspace = ? WHERE log = ?";
-    db.execute(sql, params![to_json(&checked.choice), checked.model, workspace, log])?;
+    let sql = "UPDATE sessions SET choice = ?, target = ?, model = ?, workspace = ? WHERE log = ?";
+    db.execute(
+        sql,
+        params![
+            to_json(&checked.choice),
+            variant_name(checked.kind),
+            checked.model,
+            workspace,
+            log
+        ],
+    )?;
     db.execute(
         "UPDATE setups SET copies = ? WHERE log = ?",
         params![to_json(&checked.copies), log],
     )?;
     Ok(())
+}
+
+/// For a session that has no worker, as far as the Hub can tell.
+pub(super) fn reconfigure(db: &Connection, key: SessionKey, checked: &Checked) -> Result<()> {
+    match phase(db, key)? {
+        Phase::Asleep | Phase::Unreachable | Phase::Stopped | Phase::Failed => {
+            configure(db, key, checked)
+        }
+        _ => Err(HubError::Conflict("Stop the session first.".into())),
+    }
 }
 
 impl Registry {
@@ -141,13 +171,14 @@ impl Registry {
         .await
     }
 
-    /// For a session whose worker is not running.
     pub async fn reconfigure(&self, key: SessionKey, checked: Checked) -> Result<()> {
-        self.change(Commit::Durable, move |db| match phase(db, key)? {
-            Phase::Asleep | Phase::Stopped | Phase::Failed => configure(db, key, &checked),
-            _ => {
-                Err(HubError::Conflict("Stop the session before applying a configuration.".into()))
-            }
+        self.change(Commit::Durable, move |db| reconfigure(db, key, &checked)).await
+    }
+
+    pub async fn place(&self, key: SessionKey, placement: Option<Placement>) -> Result<()> {
+        self.write(Commit::Durable, move |db| {
+            let sql = "UPDATE setups SET placement = ?1 WHERE log = ?2 AND placement IS NOT ?1";
+            Ok(db.execute(sql, params![placement.as_ref().map(to_json), key.0]).map(drop)?)
         })
         .await
     }
@@ -183,6 +214,8 @@ impl Registry {
                 id: text_column(row, "id")?,
                 phase: text_column(row, "phase")?,
                 choice: json_column(row, "choice")?,
+                placement: json_column(row, "placement")?,
+                was_stopped: row.get("was_stopped")?,
                 copies: json_column(row, "copies")?,
                 workspace: row.get::<_, Option<String>>("workspace")?.map(PathBuf::from),
                 approval: text_column(row, "approval")?,

@@ -19,25 +19,39 @@ struct Keys {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Management {
-    target: Option<Target>,
+    target: Option<TargetKeys>,
     executable: Option<PathBuf>,
     root: Option<PathBuf>,
+    relay_model: bool,
 }
 
 /// `kind` has no default, so that a misspelt one cannot run a job on the Hub's own machine.
-#[derive(Serialize, Deserialize)]
-struct Target {
-    kind: TargetKind,
-    container: Option<String>,
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetKeys {
+    pub kind: TargetKind,
+    #[serde(default)]
+    pub container: String,
+    #[serde(default)]
+    pub host: String,
+    #[serde(default)]
+    pub ssh_args: Vec<String>,
+    pub user: Option<String>,
+    pub workdir: Option<String>,
+    /// A shell command whose environment the worker and its commands get.
+    pub setup: Option<String>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum TargetKind {
+pub enum TargetKind {
     Local,
     Docker,
+    Ssh,
+    /// Someone starts the worker by hand, and it dials the Hub.
+    Manual,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -57,10 +71,11 @@ impl Default for StopTimes {
 
 pub struct LaunchFile {
     document: Document,
-    kind: TargetKind,
-    /// `None` is the Hub's own.
+    pub target: TargetKeys,
+    /// `None` is the Hub's own, or on another machine, one of the same version.
     pub executable: Option<PathBuf>,
     pub root: Option<PathBuf>,
+    pub relay_model: bool,
     pub env: BTreeMap<String, String>,
     pub stop: StopTimes,
     pub warnings: Vec<Problem>,
@@ -69,34 +84,65 @@ pub struct LaunchFile {
 impl LaunchFile {
     pub fn parse(source: Source) -> Result<Self, Problem> {
         let document = Document::parse(source, Syntax::Jsonc)?;
-        let (Keys { management, env, worker }, warnings) = document.keys(&[])?;
-        let Some(Target { kind, .. }) = management.target else {
+        let (Keys { management, env, worker: stop }, warnings) = document.keys(&[])?;
+        let Management { target, executable, root, relay_model } = management;
+        let Some(target) = target else {
             let message = r#"is missing. Add `"target": { "kind": "local" }` under "management"."#;
             return Err(document.problem(&["management", "target"], message));
         };
+        if let Some((key, kinds)) = target.misplaced_key() {
+            let message = format!("is for a target of kind {kinds}. Remove it, or change `kind`.");
+            return Err(document.problem(&["management", "target", key], message));
+        }
         if let Some((name, _)) = env.iter().find(|(name, value)| {
             name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
         }) {
             let message = "cannot be an environment variable. Remove any `=` or NUL from it.";
             return Err(document.problem(&["env", name], message));
         }
-        let executable = management.executable.filter(|path| path.as_os_str() != "simplex");
-        Ok(Self { document, kind, executable, root: management.root, env, stop: worker, warnings })
+        let executable = executable.filter(|path| path.as_os_str() != "simplex");
+        Ok(Self { document, target, executable, root, relay_model, env, stop, warnings })
     }
 
-    /// Whether a session can start from this file.
+    /// Whether a session can start from this file, and any container that was chosen for it.
     pub fn check_ready(&self) -> Result<(), Problem> {
-        self.document.check_texts(|_, text| placeholder_in(text))?;
-        match self.kind {
-            TargetKind::Local => Ok(()),
-            TargetKind::Docker => Err(self.problem(
-                &["management", "target", "kind"],
-                "this version cannot start workers in Docker. Use a launch file of kind `local`.",
-            )),
+        let TargetKeys { kind, container, host, .. } = &self.target;
+        self.document.check_texts(|key, text| match key {
+            ["management", "target", "container"] => placeholder_in(container),
+            _ => placeholder_in(text),
+        })?;
+        let (key, name) = match kind {
+            TargetKind::Docker => ("container", container),
+            TargetKind::Ssh => ("host", host),
+            TargetKind::Local | TargetKind::Manual => return Ok(()),
+        };
+        let is_plain = |c: char| c.is_alphanumeric() || "_.-@:[]%".contains(c);
+        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_plain) {
+            let message = format!("is missing or malformed. Give the {key}'s name.");
+            return Err(self.problem(&["management", "target", key], message));
         }
+        Ok(())
     }
 
     pub fn problem(&self, key: &[&str], message: impl ToString) -> Problem {
         self.document.problem(key, message)
+    }
+}
+
+impl TargetKeys {
+    /// Ignoring such a key would run the job somewhere, or as someone, that the user did not mean.
+    fn misplaced_key(&self) -> Option<(&'static str, &'static str)> {
+        use TargetKind::{Docker, Manual, Ssh};
+        let is_remote = matches!(self.kind, Docker | Ssh);
+        [
+            (!self.container.is_empty() && self.kind != Docker, "container", "`docker`"),
+            (!self.host.is_empty() && self.kind != Ssh, "host", "`ssh`"),
+            (!self.ssh_args.is_empty() && self.kind != Ssh, "sshArgs", "`ssh`"),
+            (self.user.is_some() && !is_remote, "user", "`docker` or `ssh`"),
+            (self.workdir.is_some() && !is_remote, "workdir", "`docker` or `ssh`"),
+            (self.setup.is_some() && self.kind == Manual, "setup", "`local`, `docker` or `ssh`"),
+        ]
+        .into_iter()
+        .find_map(|(is_misplaced, key, kinds)| is_misplaced.then_some((key, kinds)))
     }
 }

@@ -10,7 +10,7 @@ mod worker;
 mod worker_keys;
 
 pub use document::{MAX_FILE_BYTES, Source};
-pub use launch::{LaunchFile, StopTimes};
+pub use launch::{LaunchFile, TargetKeys, TargetKind};
 pub use problem::Problem;
 pub use prompt::PromptFile;
 pub use worker::{Control, Lookup, WorkerFile};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::settings::{ChatEndpoint, Provider, Retry, Wire};
+use crate::settings::{Address, ChatEndpoint, Provider, Retry, Wire};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ProviderKeys {
@@ -141,8 +141,10 @@ impl ProviderKeys {
             Plugin::Demo => ("scripted demo".to_owned(), Wire::Demo),
             Plugin::ChatCompletions | Plugin::Deepseek => {
                 let endpoint = ChatEndpoint {
-                    url: self.url()?,
-                    headers: self.headers(credentials)?,
+                    address: Some(Address {
+                        url: self.url()?,
+                        headers: self.headers(credentials)?,
+                    }),
                     options: self.config.clone(),
                     demands_reasoning: self.plugin == Plugin::Deepseek,
                 };
@@ -228,7 +230,7 @@ fn header_name(name: &str) -> Result<String, String> {
 }
 
 impl Credentials<'_> {
-    fn expand(&mut self, template: &str, is_secret: bool) -> Result<String, String> {
+    pub fn expand(&mut self, template: &str, is_secret: bool) -> Result<String, String> {
         let mut parts = template.trim().split("${");
         let mut text = parts.next().unwrap_or_default().to_owned();
         for part in parts {
@@ -236,8 +238,8 @@ impl Credentials<'_> {
             let value = (self.variable)(name).unwrap_or_default().trim().to_owned();
             if value.is_empty() {
                 return Err(format!(
-                    "the variable {name} is not set, or is empty. Set it before starting Simplex, \
-                     or under a Hub, add the provider in the console."
+                    "the variable {name} is not set, or is empty. Set it before starting Simplex. \
+                     A provider's key can also be typed into a Hub's console."
                 ));
             }
             text = text + &value + after;

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path};
 
+use url::Url;
+
 use super::{
     document::{Document, Source, placeholder_in},
     problem::{Problem, suggestion},
@@ -10,7 +12,7 @@ use super::{
     syntax::Syntax,
     worker_keys::{Keys, Threshold},
 };
-use crate::settings::{Prompts, Restore, Settings, Storage};
+use crate::settings::{HubEndpoint, Prompts, Restore, Settings, Storage};
 
 /// Stands in for an unknown window. A request that overflows the real one compacts too.
 const ASSUMED_WINDOW: u64 = 128_000;
@@ -19,6 +21,8 @@ const ASSUMED_WINDOW: u64 = 128_000;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Control {
     Hub,
+    /// Started by hand, and it dials a Hub.
+    Dialling,
     /// Started by hand, with someone at a terminal.
     Terminal,
     /// Started by hand, with nobody to ask.
@@ -63,7 +67,8 @@ impl WorkerFile {
             ["providers", name, ..] if *name != self.driver => None,
             _ => placeholder_in(text).or_else(|| misplaced_marker(control, key, text)),
         })?;
-        if control == Control::Hub {
+        let has_hub = matches!(control, Control::Hub | Control::Dialling);
+        if has_hub {
             self.check_for_hub()?;
         }
         let mut credentials = Credentials { variable: lookup.variable, secrets: Vec::new() };
@@ -89,10 +94,11 @@ impl WorkerFile {
             },
             max_auto_compactions: worker.max_auto_compactions,
             idle_exit_ms: worker.idle_exit_ms,
+            resume_after_crash: has_hub && worker.resume_after_crash,
             hints: worker.environment.hints.clone(),
             command_env: passed.collect(),
             can_ask: match control {
-                Control::Hub => security.confirmation.is_some(),
+                Control::Hub | Control::Dialling => security.confirmation.is_some(),
                 Control::Terminal => true,
                 Control::Script => false,
             },
@@ -102,6 +108,7 @@ impl WorkerFile {
                 memory: persistence.memory.clone().into(),
                 max_archives: persistence.memory_retention.max_archives,
                 restore: persistence.restore,
+                backend: persistence.backend.or(persistence.format),
             },
             secrets: credentials.secrets,
         })
@@ -123,6 +130,40 @@ impl WorkerFile {
 
     pub fn names_a_hub(&self) -> bool {
         self.keys.client.endpoint.is_some()
+    }
+
+    /// For a file that `names_a_hub`. Approvals and remote calls share its one connection.
+    pub fn hub_endpoint(&self, lookup: &Lookup<'_>) -> Result<HubEndpoint, Problem> {
+        let Keys { client, security, hub_remote_call, .. } = &self.keys;
+        let parse =
+            |text: &str| Url::parse(text).ok().filter(|url| matches!(url.scheme(), "ws" | "wss"));
+        let wrong = "is not a WebSocket address. Copy the one that the Hub gives for the session.";
+        let url = client.endpoint.as_deref().and_then(parse);
+        let url = url.ok_or_else(|| self.problem(&["client", "endpoint"], wrong))?;
+        let others: [(&[&str], _); 2] = [
+            (
+                &["security", "confirmation", "endpoint"],
+                security.confirmation.as_ref().map(|c| &c.endpoint),
+            ),
+            (&["hub_remote_call", "endpoint"], hub_remote_call.as_ref().map(|call| &call.endpoint)),
+        ];
+        for (key, endpoint) in others {
+            if endpoint
+                .and_then(Option::as_deref)
+                .is_some_and(|other| parse(other).as_ref() != Some(&url))
+            {
+                return Err(
+                    self.problem(key, "differs from `client.endpoint`. Use the same address.")
+                );
+            }
+        }
+        let token = client.token.as_deref().unwrap_or("${SIMPLEX_WORKER_TOKEN}");
+        let token =
+            Credentials { variable: lookup.variable, secrets: Vec::new() }.expand(token, true);
+        Ok(HubEndpoint {
+            url,
+            token: token.map_err(|why| self.problem(&["client", "token"], why))?,
+        })
     }
 
     pub fn prompt_paths(&self) -> [&str; 4] {
@@ -164,6 +205,11 @@ impl WorkerFile {
         if let Some((key, _)) = prompts.iter().chain(&folders).find(|(_, path)| !stays_inside(path))
         {
             return Err(self.problem(key, "must be a relative path, not empty and without `..`."));
+        }
+        if persistence.backend.zip(persistence.format).is_some_and(|(one, other)| one != other) {
+            return Err(
+                self.problem(&["persistence", "format"], "contradicts `backend`. Remove it.")
+            );
         }
         if !persistence.enabled && self.threshold() != Threshold::Off {
             let message = "needs persistence. Set `persistence.enabled: true`, or remove this key.";
@@ -243,7 +289,7 @@ fn misplaced_marker(control: Control, key: &[&str], text: &str) -> Option<String
         )),
         _ if !has_marker => None,
         (Control::Hub, None) => Some("the Hub fills no marker here. Write the value out.".into()),
-        (Control::Terminal | Control::Script, _) => Some(format!(
+        (Control::Dialling | Control::Terminal | Control::Script, _) => Some(format!(
             "`{text}` is a marker that only a Hub fills. For a worker started by hand, write the \
              value out or remove the key."
         )),

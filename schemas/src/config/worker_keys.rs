@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::provider::ProviderKeys;
-use crate::settings::Restore;
+use crate::settings::{Backend, Restore};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,12 +15,19 @@ pub(super) struct Keys {
     pub driver_model: Option<String>,
     pub client: Client,
     pub security: Security,
+    pub hub_remote_call: Option<RemoteCall>,
     pub worker: Worker,
     pub persistence: Persistence,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Client {
+    pub endpoint: Option<String>,
+    pub token: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RemoteCall {
     pub endpoint: Option<String>,
 }
 
@@ -42,6 +49,7 @@ pub(super) struct Worker {
     pub auto_compact_threshold: Option<Threshold>,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
+    pub resume_after_crash: bool,
     pub system_prompt_file: String,
     pub compact_prompt_file: String,
     pub auto_compact_prompt_file: String,
@@ -57,6 +65,7 @@ impl Default for Worker {
             auto_compact_threshold: None,
             max_auto_compactions: 5,
             idle_exit_ms: 600_000,
+            resume_after_crash: false,
             system_prompt_file: "prompts/coding_agent.yaml".into(),
             compact_prompt_file: operation("compact"),
             auto_compact_prompt_file: operation("auto_compact"),
@@ -112,8 +121,8 @@ pub(super) struct Environment {
 #[serde(default)]
 pub(super) struct Persistence {
     pub enabled: bool,
-    pub backend: Backend,
-    pub format: Backend,
+    pub backend: Option<Backend>,
+    pub format: Option<Backend>,
     pub directory: Option<String>,
     pub state: String,
     pub memory: String,
@@ -125,8 +134,8 @@ impl Default for Persistence {
     fn default() -> Self {
         Self {
             enabled: true,
-            backend: Backend::Sqlite,
-            format: Backend::Sqlite,
+            backend: None,
+            format: None,
             directory: None,
             state: "state".into(),
             memory: "memory".into(),
@@ -134,12 +143,6 @@ impl Default for Persistence {
             restore: Restore::default(),
         }
     }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Backend {
-    Sqlite,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ pub struct Hub<'a> {
     env: Vec<(&'a str, &'a str)>,
     pub client: Client,
     pub data_dir: &'a str,
+    pub listen: String,
     pub url: String,
     pub link: String,
 }
@@ -44,6 +45,7 @@ impl<'a> Hub<'a> {
             env: env.to_vec(),
             client,
             data_dir: "../hub",
+            listen: "127.0.0.1:0".into(),
             url: String::new(),
             link: String::new(),
         };
@@ -67,7 +69,7 @@ impl<'a> Hub<'a> {
     pub fn restart(&mut self) {
         self.kill();
         let mut command =
-            self.site.command(&["hub", "--data-dir", self.data_dir, "--listen", "127.0.0.1:0"]);
+            self.site.command(&["hub", "--data-dir", self.data_dir, "--listen", &self.listen]);
         let process = Running::start(command.env("SIMPLEX_TOKEN", TOKEN).envs(self.env.clone()));
         self.link = process.wait_for_line("http://").trim().to_owned();
         self.url = self.link.split_once("/sign-in").unwrap().0.to_owned();
@@ -76,6 +78,10 @@ impl<'a> Hub<'a> {
 
     pub fn wait_for_log(&self, part: &str) {
         self.process.as_ref().unwrap().wait_for_error(part);
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.process.as_ref().unwrap().pid()
     }
 
     pub fn root(&self) -> PathBuf {
@@ -126,6 +132,19 @@ impl<'a> Hub<'a> {
         self.create(json!({"launch": "local", "worker": "test", "workspace": workspace, "approval": approval, "prompt": prompt}))
     }
 
+    /// In its target's own folder, with everything approved.
+    pub fn session_on(&self, launch: &str, prompt: &str) -> String {
+        self.create(
+            json!({"launch": launch, "worker": "test", "approval": "approve", "prompt": prompt}),
+        )
+    }
+
+    /// Waits until the session has failed, and returns why.
+    #[track_caller]
+    pub fn failure(&self, id: &str) -> String {
+        text(&self.wait_for_status(id, "failed")["error"]["message"]).to_owned()
+    }
+
     #[track_caller]
     pub fn create(&self, body: Value) -> String {
         text(&self.post("sessions", body)["id"]).to_owned()
@@ -156,6 +175,11 @@ impl<'a> Hub<'a> {
     #[track_caller]
     pub fn finished(&self, id: &str, count: usize) -> Vec<Value> {
         wait_for("runs to finish", || {
+            let session = self.get(&format!("sessions/{id}"));
+            assert!(
+                session["status"] != "failed" || session["error"]["kind"] != "target",
+                "{session}"
+            );
             Some(self.events(id)).filter(|all| of_type(all, "run_finished").len() >= count)
         })
     }

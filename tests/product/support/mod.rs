@@ -60,14 +60,48 @@ pub fn wait_until_dead(pids: &[i32]) {
     wait_for("processes to end", || pids.iter().all(|&pid| !is_alive(pid)).then_some(()));
 }
 
+pub fn children(pid: i32) -> Vec<i32> {
+    let listed = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    listed.split_whitespace().map(|child| child.parse().unwrap()).collect()
+}
+
 /// The worker under a keeper.
 pub fn only_child(keeper: i32) -> i32 {
-    let children = format!("/proc/{keeper}/task/{keeper}/children");
-    wait_for("a worker", || fs::read_to_string(&children).ok()?.trim().parse().ok())
+    wait_for("a worker", || <[i32; 1]>::try_from(children(keeper)).ok())[0]
+}
+
+/// Those whose arguments, joined by NULs, contain `part`.
+pub fn processes_with(part: &str) -> Vec<i32> {
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(part))
+    })
+    .collect()
+}
+
+pub fn peak_kib(pid: i32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// Below the range that the kernel hands out, so that no other test is given it meanwhile.
+pub fn free_port() -> u16 {
+    wait_for("a port", || {
+        Some(fastrand::u16(10_000..30_000))
+            .filter(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+    })
 }
 
 pub fn signal(pid: i32, signal: Signal) {
     nix::sys::signal::kill(Pid::from_raw(pid), signal).unwrap();
+}
+
+/// For a process that may be gone.
+pub fn try_signal(pid: i32, signal: Signal) {
+    let _ = nix::sys::signal::kill(Pid::from_raw(pid), signal);
 }
 
 pub fn text(value: &Value) -> &str {

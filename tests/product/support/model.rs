@@ -94,6 +94,7 @@ struct Script {
     steps: VecDeque<Step>,
     summaries: VecDeque<Step>,
     rule: Option<Rule>,
+    always: Option<fn(&Value) -> Step>,
     received: Vec<Received>,
 }
 
@@ -139,6 +140,11 @@ impl Model {
 
     pub fn will(&self, steps: impl IntoIterator<Item = Step>) {
         self.script.lock().unwrap().steps.extend(steps);
+    }
+
+    /// In place of a script.
+    pub fn always(&self, answer: fn(&Value) -> Step) {
+        self.script.lock().unwrap().always = Some(answer);
     }
 
     /// For requests without tools. Once these run out, the answer is `SUMMARY`.
@@ -211,6 +217,8 @@ impl Model {
             Step::error(400, complaint)
         } else if body.get("tools").is_none() {
             script.summaries.pop_front().unwrap_or_else(|| say("SUMMARY"))
+        } else if let Some(answer) = script.always {
+            answer(&body)
         } else {
             script.steps.pop_front().unwrap_or_else(|| Step::error(400, "the script has ended"))
         }

@@ -50,6 +50,18 @@ impl Site {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Puts a program in `bin`. Another process writes it, or a child that some test is forking would
+    /// hold it open, and it could not run.
+    pub fn install_script(&self, name: &str, text: &str) {
+        self.write("script", text);
+        Run::of(
+            Command::new("install")
+                .arg("-D")
+                .args([self.path("script"), self.path("bin").join(name)]),
+        )
+        .completed();
+    }
+
     pub fn read(&self, name: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

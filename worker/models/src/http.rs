@@ -1,12 +1,16 @@
 //! Posting a request to a provider.
 
-use std::{cell::OnceCell, error::Error, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use simplex_schemas::{
     event::{Failure, FailureKind},
-    settings::ChatEndpoint,
+    settings::Address,
 };
 use url::Host;
 
@@ -21,13 +25,13 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// Keeps its connection between requests.
 #[derive(Default)]
-pub(crate) struct Client(OnceCell<Result<reqwest::Client, Failure>>);
+pub struct Client(OnceLock<Result<reqwest::Client, Failure>>);
 
 impl Client {
     /// The body of a successful response.
     pub async fn post(
         &self,
-        endpoint: &ChatEndpoint,
+        endpoint: &Address,
         body: &Body,
     ) -> Result<impl Stream<Item = Result<Body, Failure>> + use<>, ModelError> {
         let client = self.0.get_or_init(|| {
@@ -60,7 +64,7 @@ impl Client {
     }
 }
 
-fn build(endpoint: &ChatEndpoint) -> Result<reqwest::Client, Box<dyn Error>> {
+fn build(endpoint: &Address) -> Result<reqwest::Client, Box<dyn Error>> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     for (name, value) in &endpoint.headers {
@@ -68,6 +72,8 @@ fn build(endpoint: &ChatEndpoint) -> Result<reqwest::Client, Box<dyn Error>> {
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name)?, value);
     }
+    let mut tls = tls(endpoint.url.scheme() == "https")?;
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     let builder = reqwest::Client::builder()
         .user_agent(concat!("simplex/", env!("CARGO_PKG_VERSION")))
         .default_headers(headers)
@@ -75,7 +81,7 @@ fn build(endpoint: &ChatEndpoint) -> Result<reqwest::Client, Box<dyn Error>> {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(SILENCE_LIMIT)
-        .tls_backend_preconfigured(tls(endpoint.url.scheme() == "https")?);
+        .tls_backend_preconfigured(tls);
     let is_local = endpoint.url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
         Host::Ipv4(address) => address.is_loopback(),
@@ -86,19 +92,16 @@ fn build(endpoint: &ChatEndpoint) -> Result<reqwest::Client, Box<dyn Error>> {
 
 /// Trusts the usual public authorities, for machines without any, and the machine's own. Those take
 /// milliseconds to load, so plain HTTP goes without.
-fn tls(is_used: bool) -> Result<rustls::ClientConfig, rustls::Error> {
+pub fn tls(is_used: bool) -> Result<rustls::ClientConfig, rustls::Error> {
     let mut roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
     if is_used {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
     #[expect(deprecated, reason = "the post-quantum alternative is a much larger C build")]
     let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = rustls::ClientConfig::builder_with_provider(ring)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(config)
+    let config =
+        rustls::ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    Ok(config.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -5,12 +5,14 @@ mod demo;
 mod failure;
 mod http;
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
+use futures_util::{StreamExt, future::LocalBoxFuture, stream::LocalBoxStream};
+pub use http::{Client, tls};
 use simplex_schemas::{
     event::{Failure, FailureKind, Reply, Stream, ToolSpec},
     id::CallId,
-    settings::{Provider, Wire},
+    settings::{ChatEndpoint, Provider, Wire},
 };
 
 /// Opens a user-role message that the worker wrote, so the model can tell it from the user's.
@@ -65,15 +67,28 @@ impl ModelError {
     }
 }
 
+/// The body of a successful response.
+pub type Response<'a> = LocalBoxStream<'a, Result<bytes::Bytes, Failure>>;
+
+/// Makes the requests for a provider whose address the worker does not have.
+pub trait Relay {
+    fn post(
+        &self,
+        provider: &str,
+        body: String,
+    ) -> LocalBoxFuture<'_, Result<Response<'_>, ModelError>>;
+}
+
 pub struct Model {
+    relay: Rc<dyn Relay>,
     provider: Provider,
     http: http::Client,
     encoder: RefCell<chat::Encoder>,
 }
 
 impl Model {
-    pub fn new(provider: Provider) -> Self {
-        Self { provider, http: http::Client::default(), encoder: RefCell::default() }
+    pub fn new(provider: Provider, relay: Rc<dyn Relay>) -> Self {
+        Self { relay, provider, http: http::Client::default(), encoder: RefCell::default() }
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Prepared {
@@ -97,6 +112,19 @@ impl Model {
             && self.encoder.borrow_mut().toggle_filling()
     }
 
+    async fn post(
+        &self,
+        endpoint: &ChatEndpoint,
+        body: &http::Body,
+    ) -> Result<Response<'_>, ModelError> {
+        match &endpoint.address {
+            Some(address) => Ok(self.http.post(address, body).await?.boxed_local()),
+            None => {
+                self.relay.post(&self.provider.name, String::from_utf8_lossy(body).into()).await
+            }
+        }
+    }
+
     /// One attempt. A reply is returned only if the provider said that it is complete.
     pub async fn send(
         &self,
@@ -105,12 +133,10 @@ impl Model {
     ) -> Result<Reply, ModelError> {
         let Provider { name, model, wire, .. } = &self.provider;
         let reply = match (payload, wire) {
-            (Payload::Chat(body), Wire::Chat(endpoint)) => {
-                match self.http.post(endpoint, body).await {
-                    Ok(bytes) => chat::read_reply(bytes, on_delta).await,
-                    Err(error) => Err(error),
-                }
-            }
+            (Payload::Chat(body), Wire::Chat(endpoint)) => match self.post(endpoint, body).await {
+                Ok(bytes) => chat::read_reply(bytes, on_delta).await,
+                Err(error) => Err(error),
+            },
             (Payload::Demo(reply), _) => Ok(demo::play(reply, on_delta).await),
             (Payload::Chat(_), Wire::Demo) => unreachable!("prepared by another model"),
         };

@@ -1,12 +1,6 @@
 //! `shell` and `job`: starting commands, and keeping track of those that go on.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    rc::Rc,
-    time::Duration,
-};
+use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
 use serde::{Deserialize, de::IgnoredAny};
@@ -117,9 +111,7 @@ pub struct Jobs {
 
 impl Jobs {
     pub(crate) fn new(places: Places, result_bytes: usize, env: BTreeMap<String, String>) -> Self {
-        let shell =
-            ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
-        let shell = shell.unwrap_or("/bin/sh");
+        let shell = simplex_system::process::shell();
         Self {
             places,
             result_bytes,

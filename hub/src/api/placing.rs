@@ -1,0 +1,105 @@
+//! Routes that say what a session is made from and where it runs.
+
+use std::{path::PathBuf, sync::Arc};
+
+use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
+use serde::Deserialize;
+use serde_json::json;
+use simplex_schemas::{event::Input, id::SessionId, settings::ApprovalMode};
+
+use super::{
+    Shared,
+    json::{Body, Path},
+    sessions::{act, message_action},
+};
+use crate::{
+    Hub,
+    choice::{Checked, Choice},
+    error::{HubError, Result},
+    registry::{SessionView, Stored},
+    threads::blocking,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Creation {
+    launch: String,
+    worker: String,
+    workspace: Option<PathBuf>,
+    container: Option<String>,
+    approval: Option<ApprovalMode>,
+    prompt: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    launch: Option<String>,
+    worker: Option<String>,
+    workspace: Option<PathBuf>,
+    container: Option<String>,
+}
+
+impl Change {
+    /// A folder or a container that was chosen for one launch file means nothing to another.
+    fn to(self, old: Choice) -> Choice {
+        let is_same = self.launch.as_ref().is_none_or(|launch| *launch == old.launch);
+        Choice {
+            launch: self.launch.unwrap_or(old.launch),
+            worker: self.worker.unwrap_or(old.worker),
+            workspace: self.workspace.or(old.workspace.filter(|_| is_same)),
+            container: self.container.or(old.container.filter(|_| is_same)),
+        }
+    }
+}
+
+async fn check(hub: &Arc<Hub>, choice: Choice) -> Result<Checked> {
+    let hub = hub.clone();
+    blocking(move || choice.check(&hub)).await
+}
+
+pub(super) async fn create(
+    State(hub): Shared,
+    Body(asked): Body<Creation>,
+) -> Result<impl IntoResponse> {
+    let Creation { launch, worker, workspace, container, approval, prompt } = asked;
+    let prompt = prompt.map(message_action).transpose()?.map(Input::from);
+    let checked = check(&hub, Choice { launch, worker, workspace, container }).await?;
+    let (id, approval) = (SessionId::random(), approval.unwrap_or_default());
+    let created = json!({"id": id, "warnings": checked.warnings});
+    act(&hub.clone(), async move { hub.registry.create(id, checked, approval, prompt).await })
+        .await?;
+    Ok((StatusCode::CREATED, Json(created)))
+}
+
+/// Takes new copies of the session's files.
+pub(super) async fn apply(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(change): Body<Change>,
+) -> Result<Json<SessionView>> {
+    let key = hub.registry.find(id).await?;
+    let Stored { choice, copies, placement, .. } = hub.registry.stored(key).await?;
+    let checked = check(&hub, change.to(choice)).await?;
+    let has_moved = checked.copies.place(&hub)? != copies.place(&hub)?;
+    if has_moved && hub.registry.head(key).await?.seq > 0 {
+        let why = "That changes the target, its user or `management.root`. Rebuild the session to move it.";
+        return Err(HubError::Conflict(why.into()));
+    }
+    hub.registry.reconfigure(key, checked).await?;
+    if has_moved && placement.is_some() {
+        hub.registry.place(key, None).await?;
+    }
+    hub.registry.view(key).await.map(Json)
+}
+
+pub(super) async fn rebuild(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(change): Body<Change>,
+) -> Result<Json<SessionView>> {
+    let (key, owner) = (hub.registry.find(id).await?, hub.clone());
+    let checked = check(&hub, change.to(hub.registry.stored(key).await?.choice)).await?;
+    act(&hub, async move { owner.registry.rebuild(key, checked).await.map(|()| key) }).await?;
+    hub.registry.view(key).await.map(Json)
+}

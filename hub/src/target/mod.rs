@@ -1,0 +1,212 @@
+//! Reaching a session's allocation. On every target that is `simplex manage`, so a container needs
+//! no port and no route to the Hub.
+
+mod docker;
+mod preflight;
+mod runner;
+
+use std::{collections::BTreeMap, path::Path};
+
+pub(crate) use docker::containers;
+pub(crate) use preflight::{Findings, Placement};
+use runner::{Exec, Runner};
+use serde::{Deserialize, de::DeserializeOwned};
+use simplex_manager::{Allocation, Code, Description, ManageError, Removal};
+use simplex_schemas::{
+    config::LaunchFile,
+    frame::{Down, Up},
+    id::SessionId,
+};
+use simplex_system::{
+    files, process,
+    wire::{self, Reader, Writer},
+};
+use tokio::io::AsyncBufReadExt;
+
+use crate::Hub;
+
+pub(crate) type Connection = (Reader<Up>, Writer<Down>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TargetError {
+    /// Nothing is known of what runs there. It may pass.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The container is stopped or gone, so nothing runs there.
+    #[error("{0}")]
+    Down(String),
+    /// Someone has to change something.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Manage(#[from] ManageError),
+    #[error("The Hub cannot read its own executable: {0}.")]
+    Io(#[from] std::io::Error),
+}
+
+impl TargetError {
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Manage(ManageError { code: Code::NotFound, .. }))
+    }
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: ManageError,
+}
+
+/// Runs `$2` in the folder `$1`, and then the rest with the environment that it left.
+const AFTER_SETUP: &str = r#"cd "$1" && eval "$2" </dev/null >&2 || { echo "status $?" >&2; exit 1; }; shift 2; exec "$@""#;
+/// Without its executable, as in a container that was made anew, a target has no allocation either.
+const IF_PRESENT: &str = r#"[ -e "$1" ] && exec "$@"; echo '{"error":{"code":"not_found","message":"Simplex is gone from the target."}}'"#;
+
+/// A target where the session has, or is about to have, its allocation.
+pub(crate) struct Target {
+    runner: Runner,
+    session: SessionId,
+    pub placement: Placement,
+    grace_ms: String,
+}
+
+/// On the Hub's own machine nothing has to be found out, and the data directory may have moved.
+pub(crate) fn local_placement(hub: &Hub, launch: &LaunchFile) -> Placement {
+    let text = |path: &Path| path.display().to_string();
+    let resolve = |path| files::resolve(&hub.library.location("launch"), path);
+    // With the named executable gone, the Hub's own can still stop and remove the session.
+    let named = launch.executable.as_deref().map(resolve).filter(|path| path.is_file());
+    Placement {
+        root: launch
+            .root
+            .as_deref()
+            .map_or_else(|| text(&hub.data_dir) + "-workers", |root| text(&resolve(root))),
+        executable: text(named.as_ref().unwrap_or(&hub.executable)),
+        user: None,
+        workdir: "/".into(),
+        shell: process::shell().into(),
+    }
+}
+
+impl Target {
+    fn runner(launch: &LaunchFile, placed: Option<&Placement>) -> Runner {
+        let mut target = launch.target.clone();
+        target.user = placed.map_or(target.user, |placed| placed.user.clone());
+        Runner { target, env: BTreeMap::new() }
+    }
+
+    pub fn placed(hub: &Hub, launch: &LaunchFile, session: &SessionId, placed: &Placement) -> Self {
+        let runner = Self::runner(launch, Some(placed));
+        let placement =
+            if runner.is_remote() { placed.clone() } else { local_placement(hub, launch) };
+        Self {
+            runner,
+            session: session.clone(),
+            placement,
+            grace_ms: launch.stop.sigterm_grace_ms.to_string(),
+        }
+    }
+
+    /// Checks the target, and sees to it that an executable is there.
+    pub async fn preflight(
+        hub: &Hub,
+        launch: &LaunchFile,
+        workspace: Option<&Path>,
+        placed: Option<&Placement>,
+    ) -> Result<Findings, TargetError> {
+        let mut runner = Self::runner(launch, placed);
+        let workspace = workspace.map(|path| path.display().to_string());
+        if !runner.is_remote() {
+            return Ok(Findings {
+                placement: local_placement(hub, launch),
+                workspace,
+                is_read_only: false,
+            });
+        }
+        preflight::run(&mut runner, launch, &workspace.unwrap_or_default(), placed).await
+    }
+
+    /// Whether commands get the whole environment that the worker starts in. On the Hub's own
+    /// machine, that has already been cut down to what is harmless.
+    pub fn keeps_env(&self) -> bool {
+        self.runner.is_remote() || self.runner.target.setup.is_some()
+    }
+
+    pub async fn prepare(&self) -> Result<Description, TargetError> {
+        self.manage(&self.command("prepare", &[])).await
+    }
+
+    /// Of `env`, a local worker takes what it would take of the Hub's own, such as proxies.
+    pub async fn start(
+        &mut self,
+        env: BTreeMap<String, String>,
+    ) -> Result<Description, TargetError> {
+        self.runner.env = env;
+        let start = self.command("start", if self.keeps_env() { &["--keep-env"] } else { &[] });
+        let Some(setup) = &self.runner.target.setup else { return self.manage(&start).await };
+        let Placement { shell, workdir, .. } = &self.placement;
+        self.manage(
+            &[&[shell, "-c", AFTER_SETUP, "target.setup", workdir, setup], &start[..]].concat(),
+        )
+        .await
+    }
+
+    pub async fn inspect(&self) -> Result<Description, TargetError> {
+        self.manage(&self.command("inspect", &[])).await
+    }
+
+    /// Succeeds if nothing can be running there.
+    pub async fn stop(&self) -> Result<(), TargetError> {
+        unless_absent(
+            self.manage::<Description>(&self.command("stop", &["--grace-ms", &self.grace_ms]))
+                .await,
+        )
+    }
+
+    pub async fn remove(&self) -> Result<(), TargetError> {
+        unless_absent(self.manage::<Removal>(&self.command("remove", &[])).await)
+    }
+
+    /// `None` if no worker is running.
+    pub async fn connect(&self) -> Result<Option<Connection>, TargetError> {
+        if !self.runner.is_remote() {
+            let allocation = Allocation::new(Path::new(&self.placement.root), self.session.clone());
+            return Ok(allocation.connect().await.ok().map(wire::open));
+        }
+        let Exec { input, mut output, .. } =
+            self.runner.start(&self.command("attach", &[])).await?;
+        let is_refusal =
+            output.fill_buf().await.is_ok_and(|start| start.starts_with(br#"{"error""#));
+        Ok((!is_refusal).then(|| wire::open(tokio::io::join(output, input))))
+    }
+
+    fn command<'a>(&'a self, verb: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+        let Placement { executable, root, .. } = &self.placement;
+        let guard: &[&str] =
+            if self.runner.is_remote() { &["/bin/sh", "-c", IF_PRESENT, "sh"] } else { &[] };
+        [guard, &[executable, "manage", verb, "--id", self.session.as_str(), "--root", root], flags]
+            .concat()
+    }
+
+    async fn manage<T: DeserializeOwned>(&self, command: &[&str]) -> Result<T, TargetError> {
+        let output = self.runner.run(command, &[]).await?;
+        if let Ok(Refusal { error }) = serde_json::from_str(&output.text) {
+            return Err(error.into());
+        }
+        serde_json::from_str(&output.text).map_err(|_| {
+            let (place, said) = (self.runner.name(), &output.errors);
+            match command.contains(&AFTER_SETUP) && said.contains("status ") {
+                true => TargetError::Refused(format!("On {place}, `target.setup` failed: {said}.")),
+                false => TargetError::Unreachable(format!(
+                    "On {place}, `{} manage` gave no answer. {said}",
+                    self.placement.executable
+                )),
+            }
+        })
+    }
+}
+
+fn unless_absent<T>(result: Result<T, TargetError>) -> Result<(), TargetError> {
+    match result {
+        Err(error) if !error.is_missing() && !matches!(error, TargetError::Down(_)) => Err(error),
+        _ => Ok(()),
+    }
+}

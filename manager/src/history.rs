@@ -1,0 +1,110 @@
+//! A session's stored history: exporting it, and moving it to another backend.
+
+use std::{io, path::Path};
+
+use simplex_schemas::{
+    event::{Action, Event},
+    record::Entry,
+    settings::Backend,
+};
+use simplex_store::{SessionLog, StoreError};
+
+use crate::{Allocation, Code, ManageError};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Export {
+    Json,
+    Markdown,
+}
+
+impl Allocation {
+    /// `state` is the session's `persistence.state`.
+    pub fn convert(&self, state: &Path, to: Backend) -> Result<(), ManageError> {
+        let folder = self.folder.join(state);
+        let converted = if folder.is_dir() {
+            simplex_store::convert(&folder, to)
+        } else {
+            Err(StoreError::Missing)
+        };
+        converted.map_err(|error| refusal(&folder, &error))
+    }
+
+    /// Passes the history to `print`, a few lines at a time. The worker may be running.
+    pub fn export(
+        &self,
+        state: &Path,
+        format: Export,
+        print: &dyn Fn(&str) -> io::Result<()>,
+    ) -> Result<(), ManageError> {
+        let folder = self.folder.join(state);
+        export(&folder, format, print).map_err(|error| refusal(&folder, &error))
+    }
+}
+
+fn refusal(folder: &Path, error: &StoreError) -> ManageError {
+    let code = match error {
+        StoreError::Missing => Code::NotFound,
+        StoreError::Locked(_) => Code::Running,
+        StoreError::Io(_) | StoreError::Sqlite(_) => Code::Io,
+        _ => Code::Unsupported,
+    };
+    code.because(format!("Cannot use the log in {}: {error}.", folder.display()))
+}
+
+fn export(
+    folder: &Path,
+    format: Export,
+    print: &dyn Fn(&str) -> io::Result<()>,
+) -> Result<(), StoreError> {
+    let log = SessionLog::read(folder)?;
+    print(if format == Export::Json { r#"{"events": ["# } else { "# Session" })?;
+    log.records().for_each_page(0, |page| {
+        for record in page {
+            let entry = record.entry()?;
+            let comma = if entry.seq == 1 { " " } else { "," };
+            match format {
+                Export::Json => print(&format!("{comma}{}", serde_json::json!(entry)))?,
+                Export::Markdown => {
+                    markdown(entry).iter().try_for_each(|block| print(&format!("\n{block}")))?
+                }
+            }
+        }
+        Ok::<_, StoreError>(())
+    })?;
+    if format == Export::Json {
+        print("]}")?;
+    }
+    Ok(())
+}
+
+/// What was said is fenced, so that it stays text wherever the file is shown.
+fn markdown(Entry { time, event, .. }: Entry) -> Vec<String> {
+    let block = |title: &str, text: &str| {
+        let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        format!("## {title}, {time:.0}\n\n{fence}text\n{}\n{fence}", text.trim_end())
+    };
+    match event {
+        Event::Input(input) => match input.action {
+            Action::Message { text } => vec![block("User", &text)],
+            _ => Vec::new(),
+        },
+        Event::Reply(reply) => {
+            let said =
+                Some(&reply.text).filter(|text| !text.is_empty()).map(|text| block("Agent", text));
+            let calls = reply
+                .calls
+                .iter()
+                .map(|call| block("Call", &format!("{} {}", call.name, call.arguments)));
+            said.into_iter().chain(calls).collect()
+        }
+        Event::ToolResult { status, text, .. } => {
+            vec![block(&format!("Result ({status:?})"), &text)]
+        }
+        Event::Compacted(compacted) => vec![block("Compacted", &compacted.summary)],
+        Event::RunFinished(ending) => {
+            ending.error.iter().map(|error| block("Error", &error.message)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
