@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import threading
 import urllib.request
@@ -56,6 +57,13 @@ class Hub:
     def stop_workers(self):
         for session in self.running_workers():
             self._manage("stop", "--id", session)
+
+    def crash_worker(self):
+        """Kills the only worker, which is the child of its keeper."""
+        (keeper,) = (each["pid"] for each in self._manage("list")["allocations"])
+        threads = Path(f"/proc/{keeper}/task").glob("*/children")
+        (worker,) = (pid for each in threads for pid in each.read_text().split())
+        os.kill(int(worker), signal.SIGKILL)
 
     def api(self, path: str, body: dict | None = None) -> dict:
         request = urllib.request.Request(

@@ -223,3 +223,16 @@ def test_a_session_is_compacted_reconfigured_stopped_and_deleted(open_session, h
     expect(page.get_by_role("heading", level=1)).to_have_text("New session")
     expect(page.locator(".session")).to_have_count(0)
     assert hub.api("sessions") == {"sessions": []}
+
+
+def test_a_run_that_resumes_after_a_crash_offers_no_continue(open_session, hub, model, page):
+    open_session("approve")
+    model.reply(call("shell", command="echo begun; sleep 600", wait=600))
+    model.reply(say("Resumed."))
+    send(page, "Go.")
+    expect(page.locator(".tool .output")).to_have_text("begun")
+    hub.crash_worker()
+    expect(messages(page)).to_have_text(["Go.", "Resumed."])
+    expect(page.locator(".run-end").first).to_contain_text("Interrupted")
+    expect(page.locator(".request").last).to_have_text("Continue the work")
+    expect(button(page, "Continue")).to_have_count(0)

@@ -1,46 +1,11 @@
 // A session's title and status, and the menu of what can be done to it.
 
-import { api, listConfigs, pathOf } from "../lib/api.js";
-import { configChoice } from "../lib/config-choice.js";
+import { control } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
-import { ask } from "../lib/forms.js";
 import { APPROVAL_MODES, statusOf, titleOf } from "../lib/sessions.js";
+import { askToApply, askToDelete, askToRebuild } from "./dialogs.js";
 
 /** @import {Session} from "../lib/types.js" */
-
-/**
- * @param {string} id
- * @param {string} verb
- * @param {object} [body]
- */
-export function control(id, verb, body) {
-  return api("POST", pathOf("sessions", id, verb), body);
-}
-
-/** @param {Session} session */
-async function askToApply({ id, worker }) {
-  const choice = configChoice("Worker file", "worker", await listConfigs(), worker);
-  const about =
-    "This stops the session and gives it the library’s current worker file and prompts. " +
-    "Your next message starts it again.";
-  async function action() {
-    await control(id, "stop");
-    await control(id, "apply", { worker: choice.select.value });
-  }
-  const body = [el("p", {}, about), choice.field, choice.notices];
-  ask({ title: "Apply configuration", body, verb: "Stop and apply", action });
-}
-
-/** @param {Session} session */
-function askToDelete({ id }) {
-  const about = "This stops it and deletes its history for good. Files in its workspace stay.";
-  async function action() {
-    await api("DELETE", pathOf("sessions", id));
-    location.hash = "#/";
-  }
-  const body = [el("p", {}, about)];
-  ask({ title: "Delete this session?", body, verb: "Delete", isDangerous: true, action });
-}
 
 /**
  * @param {Session} session
@@ -66,13 +31,15 @@ export function createHeader(session, attempt) {
   item("Compact", () => control(session.id, "compact"));
   const stop = item("Stop", () => control(session.id, "stop"));
   item("Apply configuration…", () => askToApply(session));
+  item("Rebuild…", () => askToRebuild(session));
   item("Delete…", () => askToDelete(session)).classList.add("destructive");
 
   /** @param {Session} latest */
   function update(latest) {
     session = latest;
-    const { model, approval, workspace } = session;
-    const facts = [model, approval !== "ask" && APPROVAL_MODES[approval], workspace];
+    const { model, approval, target, container, workspace } = session;
+    const place = target !== "local" && (container ? `${target}: ${container}` : target);
+    const facts = [model, approval !== "ask" && APPROVAL_MODES[approval], place, workspace];
     const about = facts.filter(Boolean).join(" · ");
     const details = el("span", { className: "truncate", title: about }, about);
     fill(heading, [

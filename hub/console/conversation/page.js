@@ -1,12 +1,13 @@
 // A session's page: joins its header, transcript and composer to the Hub's streams.
 
-import { api, pathOf } from "../lib/api.js";
+import { api, control, pathOf } from "../lib/api.js";
 import { button, el, fill, notice, setText } from "../lib/dom.js";
 import { Attempts } from "../lib/forms.js";
 import { titleOf, watchSessions } from "../lib/sessions.js";
 import { follow } from "../lib/stream.js";
 import { createComposer } from "./composer.js";
-import { control, createHeader } from "./header.js";
+import { createConnectCard } from "./connect-card.js";
+import { createHeader } from "./header.js";
 import { createScroller } from "./scroller.js";
 import { Transcript } from "./transcript.js";
 
@@ -45,7 +46,9 @@ export async function conversationPage(id, signal) {
   const whyNoWorker = el("span");
   const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));
   const warnings = (creationWarnings.get(id) ?? []).map((warning) => notice("warning", warning));
-  const entries = [transcript.element, activity, transcript.requests.element, noWorker];
+  const connect = createConnectCard();
+  const queue = transcript.requests.element;
+  const entries = [transcript.element, activity, queue, connect.element, noWorker];
   const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
   const composer = createComposer(id, [stopJobs, cancel], (message) => {
     transcript.requests.add({ ...message, kind: "message" });
@@ -57,9 +60,11 @@ export async function conversationPage(id, signal) {
     const isBusy = session.status === "running" || session.status === "waiting";
     cancel.hidden = !isBusy;
     stopJobs.hidden = isBusy || transcript.jobs.size === 0;
-    setText(activity, ACTIVITIES.get(session.status) ?? "");
+    const isAwaited = session.target === "manual" && session.status === "starting";
+    setText(activity, isAwaited ? "Waiting for a worker…" : (ACTIVITIES.get(session.status) ?? ""));
     // A failed run is in the transcript. A worker that cannot start logs nothing.
-    setText(whyNoWorker, session.error?.message ?? "");
+    const outlook = session.status === "unreachable" ? "\nThe Hub keeps trying." : "";
+    setText(whyNoWorker, (session.error?.message ?? "") + outlook);
     noWorker.hidden = !session.error || session.error.message === transcript.failure;
   }
 
@@ -67,6 +72,7 @@ export async function conversationPage(id, signal) {
   function showSession(latest) {
     session = latest;
     header.update(session);
+    connect.update(session);
     showState();
   }
 

@@ -4,7 +4,7 @@ import { el } from "../lib/dom.js";
 import { clipped } from "./text.js";
 
 const LABELS = new Map([
-  ["continue", "You asked to continue"],
+  ["continue", "Continue the work"],
   ["compact", "You asked to compact"],
 ]);
 

@@ -16,6 +16,8 @@ const OUTCOMES = new Map([
   ["limit", "Limit reached"],
 ]);
 
+const REBUILT = "Rebuilt from the Hub’s copy. Recent work may be missing.";
+
 /** A model's reply, while it streams and afterwards. */
 class ReplyEntry {
   #reasoning = new Fold("reasoning", "Reasoning");
@@ -105,6 +107,8 @@ export class Transcript {
         return this.#startCompaction();
       case "compacted":
         return this.#endCompaction(event);
+      case "rebuilt":
+        return this.element.append(el("p", "aside marker", REBUILT));
       case "run_finished":
         return this.#endRun(event);
     }

@@ -30,6 +30,15 @@ export async function api(method, path, body) {
   return response.json();
 }
 
+/**
+ * @param {string} id A session's.
+ * @param {string} verb
+ * @param {object} [body]
+ */
+export function control(id, verb, body) {
+  return api("POST", pathOf("sessions", id, verb), body);
+}
+
 /** @returns {Promise<import("./types.js").Config[]>} */
 export async function listConfigs() {
   return (await api("GET", "configs")).configs;

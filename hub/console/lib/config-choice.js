@@ -26,11 +26,14 @@ export function findings({ problem, warnings }, remedy) {
  * @param {Config["kind"]} kind
  * @param {Config[]} configs
  * @param {string | undefined} wanted If there is no such file, the first ready one is chosen.
+ * @param {{canMend: (file: Config) => boolean, isMended: () => boolean}} [mending] For a problem
+ *   that another field can make up for.
  */
-export function configChoice(label, kind, configs, wanted) {
+export function configChoice(label, kind, configs, wanted, mending) {
   const files = configs.filter((config) => config.kind === kind);
-  const options = files.map(({ name, problem, model }) => {
-    const note = problem ? " (not ready)" : model && ` (${model})`;
+  const options = files.map((file) => {
+    const { name, problem, model } = file;
+    const note = problem && !mending?.canMend(file) ? " (not ready)" : model && ` (${model})`;
     return el("option", { value: name }, name, note);
   });
   const select = el("select", { required: true }, ...options);
@@ -38,11 +41,15 @@ export function configChoice(label, kind, configs, wanted) {
   if (first) select.value = first.name;
 
   const notices = el("div", "stack");
+  /** @returns {Config | undefined} */
+  const chosen = () => files[select.selectedIndex];
   function showFindings() {
-    const file = files[select.selectedIndex];
-    fill(notices, file ? findings(file, link(libraryRoute(file), "", "Edit file")) : []);
+    const file = chosen();
+    if (!file) return fill(notices, []);
+    const problem = mending?.canMend(file) && mending.isMended() ? null : file.problem;
+    fill(notices, findings({ ...file, problem }, link(libraryRoute(file), "", "Edit file")));
   }
   select.onchange = showFindings;
   showFindings();
-  return { select, field: field(label, select), notices };
+  return { select, field: field(label, select), notices, chosen, showFindings };
 }

@@ -7,6 +7,7 @@ import { follow } from "./stream.js";
 
 const STATUSES = {
   starting: "Starting",
+  unreachable: "Unreachable",
   running: "Running",
   waiting: "Needs approval",
   idle: "Idle",

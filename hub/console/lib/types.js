@@ -6,6 +6,8 @@
  * @typedef {{id: string, name: string, arguments: string}} Call
  * @typedef {{id: string, call: string, tool: string, arguments: string, reason: string}} Approval
  * @typedef {"ok" | "error" | "denied" | "cancelled" | "unknown"} ToolStatus
+ * @typedef {"local" | "docker" | "ssh" | "manual"} Target
+ * @typedef {{name: string, image: string}} Container
  * @typedef {{text: string, reasoning: string, calls: Call[]}} Reply
  * @typedef {{outcome: string, text: string, usage: Usage, error?: Failure}} RunEnd
  * @typedef {{summary: string, tokens_before: number, tokens_after: number}} Compaction
@@ -14,10 +16,14 @@
 /**
  * @typedef {object} Session
  * @property {string} id
- * @property {"starting" | "running" | "waiting" | "idle" | "stopping" | "stopped" | "failed"} status
+ * @property {"starting" | "unreachable" | "running" | "waiting" | "idle" | "stopping" | "stopped"
+ *   | "failed"} status
  * @property {string | null} title
+ * @property {string} launch
  * @property {string} worker
- * @property {string} model
+ * @property {Target} target
+ * @property {string | null} [container]
+ * @property {string | null} model
  * @property {string | null} workspace
  * @property {"ask" | "approve" | "deny"} approval
  * @property {Failure} [error]
@@ -38,6 +44,7 @@
  *   | {type: "job_ended", job: number, status: string}
  *   | {type: "compaction_started"}
  *   | {type: "compacted"} & Compaction
+ *   | {type: "rebuilt"}
  *   | {type: "run_finished"} & RunEnd
  * )} StoredEvent
  */
@@ -56,6 +63,7 @@
  * @property {string[]} warnings
  * @property {string | null} problem
  * @property {string | null} model
+ * @property {Target | null} target
  * @typedef {Config & {text: string, revision: string}} ConfigFile
  */
 

@@ -3,17 +3,17 @@
 import { creationWarnings } from "../conversation/page.js";
 import { api, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
-import { button, el } from "../lib/dom.js";
+import { el } from "../lib/dom.js";
 import { field, form, isSendKey, submitButton, VERBATIM } from "../lib/forms.js";
 import { APPROVAL_MODES } from "../lib/sessions.js";
-import { chooseFolder } from "./folder-chooser.js";
+import { targetFields } from "../lib/target-fields.js";
 import { providerPage } from "./provider.js";
 
 /** @import {Page} from "../lib/types.js" */
 
 // These outlive the page, so that a detour to the library loses nothing.
 const task = el("textarea", { rows: 5, autofocus: true, placeholder: "What should the agent do?" });
-const folder = el("input", { ...VERBATIM, placeholder: "~/project" });
+const folder = el("input", VERBATIM);
 
 const LAST_WORKER = "simplex.worker";
 
@@ -31,27 +31,26 @@ export async function newSessionPage(wanted) {
     .map((name) => ready.find((file) => file.name === name))
     .find(Boolean);
   const worker = configChoice("Worker file", "worker", configs, wanted ?? usual?.name);
-  const launch = configChoice("Launch file", "launch", configs, "local");
   const modes = Object.entries(APPROVAL_MODES).map(([value, text]) =>
     el("option", { value }, text),
   );
   const approval = el("select", {}, ...modes);
-  const browse = button("Browse…", () => chooseFolder(folder));
-  const folderHint = "Leave it empty for the worker file’s workspace, or else a new folder.";
+  const approvals = field("Approvals", approval);
+  const target = targetFields(configs, folder, { managedOnly: [approvals] });
   const fields = [
     field("Task", task),
-    field("Folder", folder, folderHint, browse),
-    el("div", "columns", worker.field, launch.field, field("Approvals", approval)),
+    el("div", "columns", worker.field, target.launch.field, approvals),
+    target.container,
+    target.folder,
     worker.notices,
-    launch.notices,
+    target.launch.notices,
   ];
 
   const body = form(fields, [submitButton("Start session")], async () => {
     const { id, warnings } = await api("POST", "sessions", {
       worker: worker.select.value,
-      launch: launch.select.value,
-      approval: approval.value,
-      workspace: folder.value.trim() || undefined,
+      ...target.values(),
+      approval: approvals.hidden ? undefined : approval.value,
       prompt: task.value.trim() ? task.value : undefined,
     });
     task.value = "";

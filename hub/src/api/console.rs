@@ -12,6 +12,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files![
     "conversation/approval-card.js",
     "conversation/composer.js",
+    "conversation/connect-card.js",
+    "conversation/dialogs.js",
     "conversation/header.js",
     "conversation/page.js",
     "conversation/prose.js",
@@ -29,6 +31,7 @@ const FILES: &[(&str, &str)] = files![
     "lib/http.js",
     "lib/sessions.js",
     "lib/stream.js",
+    "lib/target-fields.js",
     "main.js",
     "pages/folder-chooser.js",
     "pages/library-editor.js",

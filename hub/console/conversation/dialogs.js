@@ -1,0 +1,97 @@
+// The questions that come before a session is reconfigured, rebuilt or deleted.
+
+import { api, control, listConfigs, pathOf } from "../lib/api.js";
+import { configChoice } from "../lib/config-choice.js";
+import { el } from "../lib/dom.js";
+import { ask, VERBATIM } from "../lib/forms.js";
+import { ApiError } from "../lib/http.js";
+import { targetFields } from "../lib/target-fields.js";
+
+/** @import {Session} from "../lib/types.js" */
+
+/**
+ * A session that has `failed` is stopped too, since its worker outlives a failed request.
+ * If the stop cannot reach the target, that leaves it `failed`, which is as good.
+ * @param {string} id
+ */
+async function stopIfNeeded(id) {
+  /** @type {Session} */
+  const { status } = await api("GET", pathOf("sessions", id));
+  if (status !== "stopped" && status !== "unreachable") await control(id, "stop");
+}
+
+/**
+ * @param {Session} session
+ * @param {{title: string, about: string, verb: string}} question
+ * @param {(choice: object) => Promise<unknown>} change Runs once the session has stopped.
+ */
+async function askToChange(session, { title, about, verb }, change) {
+  const configs = await listConfigs();
+  const worker = configChoice("Worker file", "worker", configs, session.worker);
+  const { launch, container, folder, values } = targetFields(configs, el("input", VERBATIM), {
+    session,
+  });
+  async function action() {
+    const choice = { worker: worker.select.value, ...values() };
+    await stopIfNeeded(session.id);
+    await change(choice);
+  }
+  const files = el("div", "columns", worker.field, launch.field);
+  const body = [el("p", {}, about), files, container, folder, worker.notices, launch.notices];
+  ask({ title, body, verb, action });
+}
+
+/** @param {Session} session */
+export function askToApply(session) {
+  const about =
+    "This stops the session and gives it the library’s current files and prompts. " +
+    "Your next message starts it again. One that never started starts at once; " +
+    "any other moves to another target only by a rebuild.";
+  const question = { title: "Apply configuration", about, verb: "Stop and apply" };
+  return askToChange(session, question, async (choice) => {
+    await control(session.id, "apply", choice);
+    const { head } = await api("GET", pathOf("sessions", session.id, "events"));
+    if (head === 0) await control(session.id, "start");
+  });
+}
+
+/** @param {Session} session */
+export function askToRebuild(session) {
+  const about =
+    "This stops the session, which then goes on from the Hub’s copy of its history. " +
+    "Recent work may be missing from that copy, and files do not move with it. " +
+    "Nothing runs until you choose Continue or send a message.";
+  const question = { title: "Rebuild this session?", about, verb: "Rebuild" };
+  return askToChange(session, question, (choice) => control(session.id, "rebuild", choice));
+}
+
+/** @param {Session} session */
+export async function askToDelete({ id }) {
+  async function remove(query = "") {
+    await api("DELETE", pathOf("sessions", id) + query);
+    location.hash = "#/";
+  }
+
+  let refusal = "";
+  const about = "This stops it and deletes its history for good. Files in its workspace stay.";
+  await ask({
+    title: "Delete this session?",
+    body: [el("p", {}, about)],
+    verb: "Delete",
+    isDangerous: true,
+    action: () =>
+      remove().catch((error) => {
+        if (!(error instanceof ApiError && error.status === 409)) throw error;
+        refusal = error.message;
+      }),
+  });
+  if (!refusal) return;
+  const risk = "The Hub can delete its own copy, but a worker may be left on the target.";
+  await ask({
+    title: "Delete it anyway?",
+    body: [el("p", {}, refusal), el("p", {}, risk)],
+    verb: "Delete anyway",
+    isDangerous: true,
+    action: () => remove("?force=true"),
+  });
+}
