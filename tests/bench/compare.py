@@ -80,6 +80,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", **some_of([adapter.name for adapter in ADAPTERS]))
     add("--measure", **some_of([*MEASUREMENTS, "floor"]))
     add("--scratch", type=Path, help="on a real disk (default: PEERS/scratch)")
+    add("--container", help="a running Docker container, for `--measure container`")
     add("--json", type=Path, help="also save the results here")
     add("--answer-runs", type=int, default=7, help="runs of one answer (%(default)s)")
     add("--runs", type=int, default=3, help="runs of the steps and of the stream (%(default)s)")

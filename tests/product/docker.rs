@@ -282,9 +282,10 @@ fn a_binary_that_cannot_run_in_the_container_says_what_to_run() {
     );
     assert_eq!(container.sh("ls -A /.simplex 2>/dev/null; true"), "");
 
+    let container = Container::run(DEBIAN, &["-u", "0"]);
     container.sh("rm /bin/uname; printf '#!/bin/sh\\n[ $1 = -s ] && echo Linux || echo riscv64' > /bin/uname; chmod +x /bin/uname");
     assert_has(
-        &hub.failure(&hub.session_on("docker", "go")),
+        &hub.failure(&container.session(&site, &hub, json!({}))),
         &["that is Linux riscv64", "cargo install"],
     );
 }

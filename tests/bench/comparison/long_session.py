@@ -1,4 +1,4 @@
-"""Simplex alone: whether a session under a Hub, with a subscriber, slows down as it grows."""
+"""Simplex alone: a session under a Hub, with a subscriber, as it grows and in a container."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ ROUNDS = 50
 class Session:
     """A session, driven through the API and followed through its event stream."""
 
-    def __init__(self, harness: Harness, url: str) -> None:
+    def __init__(self, harness: Harness, url: str, launch: str = "local") -> None:
         self._harness, self._url = harness, url
-        body = {"launch": "local", "worker": "scripted", "approval": "approve"}
+        body = {"launch": launch, "worker": "scripted", "approval": "approve"}
         created = request(url, "/api/sessions", body, token=HUB_TOKEN)
         self._path = f"/api/sessions/{created['id']}"
         self._events = self.subscribe()
@@ -91,3 +91,26 @@ def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
         label = f"Hub: {options.deltas} deltas to a subscriber, s"
         rows[label] = streamed.last_reply_to_exit_ms / 1e3
     return rows
+
+
+def measure_container(harness: Harness, options: argparse.Namespace) -> Rows:
+    """The model is relayed, since the container cannot reach it."""
+    if harness.adapter.name != "simplex" or not harness.adapter.serve or not options.container:
+        return {}
+    target = {"kind": "docker", "container": options.container}
+    launch = {"management": {"target": target, "relayModel": True}}
+    harness.site.write("hub/configs/launch/docker.jsonc", launch)
+    port = free_port()
+    with harness.spawn(harness.adapter.serve, port=port):
+        session = Session(harness, wait_until_healthy(harness.site, port, "/healthz"), "docker")
+        first = session.play("answer")
+        steps = session.play(f"steps {options.steps} bytes={options.bytes}")
+        streamed = session.play(f"stream {options.deltas}")
+        wake_ms = session.wake_ms()
+        session.tell("stop")
+    return {
+        "container: first session to request, ms": first.first_request_ms,
+        "container: stopped worker to request, ms": wake_ms,
+        "container: step, median, ms": statistics.median(steps.step_ms),
+        f"container: {options.deltas} deltas, s": streamed.last_reply_to_exit_ms / 1e3,
+    }

@@ -16,7 +16,7 @@ from pathlib import Path
 from comparison.clients import free_port, wait_for
 from comparison.contract import Failure, Rows, Server
 from comparison.harness import Harness, new_prompt
-from comparison.long_session import measure_long_session
+from comparison.long_session import measure_container, measure_long_session
 from comparison.processes import Memory
 from comparison.report import show
 
@@ -165,6 +165,7 @@ MEASUREMENTS = {
     "server": measure_server,
     "kill": measure_kill,
     "long": measure_long_session,
+    "container": measure_container,
 }
 
 
