@@ -17,7 +17,13 @@ pub enum Verb {
     /// Describe every allocation
     List(Root),
     /// Make a session's folder
-    Prepare(Which),
+    Prepare {
+        #[command(flatten)]
+        which: Which,
+        /// First move any earlier files of the session into `replaced-N`
+        #[arg(long)]
+        anew: bool,
+    },
     /// Start the worker, detached, unless it is running
     Start {
         #[command(flatten)]
@@ -108,7 +114,13 @@ pub fn main(verb: Verb) -> Result<Exit, Refusal> {
 async fn perform(verb: Verb) -> Result<Option<Value>, ManageError> {
     Ok(Some(match verb {
         Verb::List(root) => json!({"allocations": simplex_manager::list(&root.path()?)?}),
-        Verb::Prepare(which) => json!(which.allocation()?.prepare()?),
+        Verb::Prepare { which, anew } => {
+            let allocation = which.allocation()?;
+            match anew.then(|| allocation.set_aside()) {
+                Some(Err(error)) if error.code != Code::NotFound => return Err(error),
+                _ => json!(allocation.prepare()?),
+            }
+        }
         Verb::Start { which, keep_env } => json!(which.allocation()?.start(keep_env).await?),
         Verb::Export { log, format } => {
             let format = if format == "json" { Export::Json } else { Export::Markdown };

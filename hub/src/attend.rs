@@ -23,13 +23,16 @@ use crate::{
     target::{Connection, Findings, Target, TargetError},
 };
 
+const NO_ROUTE: &str = " If the target has no route there, set `management.relayModel`.";
 const READ_ONLY: &str = "This user cannot write to the workspace.";
 
 impl From<TargetError> for End {
     fn from(error: TargetError) -> Self {
         let failure = FailureKind::Target.because(&error);
         match error {
-            TargetError::Unreachable(_) | TargetError::Down(_) => Self::Unreachable(failure),
+            TargetError::Unreachable(_) | TargetError::Stopped(_) | TargetError::Gone(_) => {
+                Self::Unreachable(failure)
+            }
             TargetError::Refused(_) | TargetError::Manage(_) | TargetError::Io(_) => {
                 Self::Failed(failure)
             }
@@ -87,6 +90,10 @@ impl Attempt<'_> {
         loop {
             if let Some(mut connection) = self.slot.take_offer() {
                 let is_new = link::hello(&mut connection).await?;
+                if !is_new && self.session.was_stopped {
+                    // It was out of reach when the user stopped it.
+                    self.hub.registry.request(self.key, Phase::Stopping).await?;
+                }
                 return self.serve(connection, is_new, None).await;
             } else if self.hub.registry.phase(self.key).await?.is_ending() {
                 return Ok(End::Left);
@@ -137,12 +144,12 @@ impl Attempt<'_> {
         if placed.is_none() && has_history {
             // A rebuild, perhaps in the very place that had the session before.
             target.stop().await?;
-            target.remove().await?;
+            target.prepare(&["--anew"]).await?;
         }
         // Before anything is made, so that whatever is made can be found again.
         hub.registry.place(*key, Some(placement.clone())).await?;
         if !has_history || self.awaits_rebuild().await? {
-            target.prepare().await?;
+            target.prepare(&[]).await?;
         }
         self.has_started_one.store(true, Ordering::Relaxed);
         let Description { directory, workspace: fresh, last_exit, .. } =
@@ -156,6 +163,8 @@ impl Attempt<'_> {
         }
         if is_relayed {
             settings.leave_key_with_hub();
+        } else if launch.target.kind != TargetKind::Local {
+            settings.provider.if_unreachable = NO_ROUTE.into();
         }
         settings.hints.extend(is_read_only.then(|| READ_ONLY.to_owned()));
         // A worker that Stop had to kill did not crash.

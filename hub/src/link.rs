@@ -127,6 +127,8 @@ impl Link<'_> {
         writer: &mut Writer<Down>,
         mut answers: mpsc::Receiver<Down>,
     ) -> Result<(), End> {
+        // No work begins before the Hub knows for good that the session has a log.
+        let _ = self.slot.live.subscribe().wait_for(|live| live.head() > 0).await;
         let (mut sent, mut wakes) = (0, self.slot.wakes.subscribe());
         loop {
             let mail = self.hub.registry.mail(self.key, sent).await?;

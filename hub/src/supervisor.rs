@@ -161,8 +161,7 @@ impl Supervisor {
         let session = &registry.stored(self.key).await?;
         if registry.head(self.key).await?.seq == 0
             && let Some(target) = (Attempt { session, ..attempt }).target()
-            && target.stop().await.is_ok()
-            && target.remove().await.is_ok()
+            && target.clean_up().await.is_ok()
         {
             registry.place(self.key, None).await?;
         }

@@ -16,6 +16,7 @@ use crate::error::{Code, ManageError, io_at};
 /// half-written, so it needs no sync of its own.
 const MARK: &str = "allocation.v";
 const FORMAT: u32 = 1;
+const ASIDE: &str = "replaced-";
 const WORKSPACE: &str = "workspace";
 
 pub struct Allocation {
@@ -107,11 +108,28 @@ impl Allocation {
         Ok(Removal { id: self.id.clone(), kept: workspace.exists().then_some(workspace) })
     }
 
+    /// Moves the session's files into a folder of their own, so that it can begin anew.
+    pub fn set_aside(&self) -> Result<(), ManageError> {
+        let _turn = self.open()?;
+        self.check_stopped()?;
+        let (earlier, names): (Vec<_>, Vec<_>) =
+            names_in(&self.folder)?.into_iter().partition(|name| name.starts_with(ASIDE));
+        let aside = self.folder.join(format!("{ASIDE}{}", earlier.len() + 1));
+        files::create_private_folder(&aside).map_err(io_at(&aside))?;
+        let mut own = names.iter().filter(|name| *name != WORKSPACE && !name.starts_with(MARK));
+        own.try_for_each(|name| fs::rename(self.folder.join(name), aside.join(name)))
+            .map_err(io_at(&aside))
+    }
+
+    fn check_stopped(&self) -> Result<(), ManageError> {
+        let running = || {
+            Code::Running.because(format!("The worker of {} is running. Stop it first.", self.id))
+        };
+        if self.is_running()? { Err(running()) } else { Ok(()) }
+    }
+
     fn remove_own_files(&self) -> Result<(), ManageError> {
-        if self.is_running()? {
-            return Err(Code::Running
-                .because(format!("The worker of {} is running. Stop it first.", self.id)));
-        }
+        self.check_stopped()?;
         let mut names = names_in(&self.folder)?;
         // The mark goes last, so that a removal that was cut short can be repeated.
         names.sort_by_key(|name| name.starts_with(MARK));

@@ -69,6 +69,8 @@ pub struct Provider {
     pub context_window: Option<u64>,
     pub retry: Retry,
     pub wire: Wire,
+    /// Added to the message of a network failure.
+    pub if_unreachable: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -28,6 +28,9 @@ pub enum StoreError {
     BadLine(usize),
     #[error("there is none")]
     Missing,
+    /// An earlier commit failed, in these words.
+    #[error("{0}")]
+    Earlier(String),
     #[error(
         "it is locked: process {0} is using it. Wait for that worker or stop it, or use another session"
     )]

@@ -33,6 +33,10 @@ impl Live {
         Self { head, ..Self::default() }
     }
 
+    pub fn head(&self) -> Seq {
+        self.head
+    }
+
     /// Forgets what was streaming, for a writer that is gone.
     pub fn restart_at(&mut self, head: Seq) {
         self.head = head;

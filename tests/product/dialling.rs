@@ -1,5 +1,6 @@
 //! Workers that are started by hand and dial the Hub.
 
+use nix::sys::signal::Signal;
 use reqwest::Method;
 
 use crate::support::*;
@@ -117,4 +118,24 @@ fn a_rebuild_shuts_the_old_worker_out_and_hands_the_log_to_a_new_one() {
     hub.say(&id, "two");
     hub.finished(&id, 2);
     assert_eq!(texts(&site.model.last_request())[..2], ["user: one", "assistant: first"]);
+}
+
+#[test]
+fn a_worker_that_was_out_of_reach_when_stopped_is_stopped_when_it_redials() {
+    let site = Site::new();
+    let mut hub = Hub::start(&site);
+    hub.listen = format!("127.0.0.1:{}", free_port());
+    hub.restart();
+    let (id, token) = session(&site, &hub, true);
+    site.model.will([shell("touch ran")]);
+    let running = dial(&site, &token);
+    hub.pending_approval();
+    let worker = only_child(running.pid());
+    signal(worker, Signal::SIGSTOP);
+    hub.restart();
+    hub.tell(&id, "stop");
+    signal(worker, Signal::SIGCONT);
+    running.finish().completed();
+    assert_eq!(fields(&hub.finished(&id, 1), "run_finished", "outcome"), ["cancelled"]);
+    hub.wait_for_status(&id, "stopped");
 }

@@ -254,7 +254,7 @@ fn a_failed_start_names_its_cause_leaves_nothing_and_can_be_corrected() {
     }
     let broken = container.session(&site, &hub, json!({"target": {"setup": "source none"}}));
     assert_has(&hub.failure(&broken), &["`target.setup` failed", "none: No such file"]);
-    assert_eq!(container.sh("ls .simplex/hub-workers"), "");
+    assert_eq!(container.sh("find . -name '*simplex*'"), "");
 
     container.launch(&site, json!({}));
     site.model.will([say("done")]);
@@ -264,6 +264,10 @@ fn a_failed_start_names_its_cause_leaves_nothing_and_can_be_corrected() {
     docker(&["kill", &container.0]);
     assert_has(&hub.failure(&hub.session_on("docker", "go")), &["is stopped. Start it"]);
     assert_eq!(docker(&["inspect", "-f", "{{.State.Running}}", &container.0]), "false");
+    assert_has(
+        &hub.refused(Method::DELETE, &format!("sessions/{id}"), Value::Null),
+        &["409 ", "is stopped"],
+    );
     drop(container);
     assert_has(&hub.failure(&hub.session_on("docker", "go")), &["no such container"]);
     hub.ok(Method::DELETE, &format!("sessions/{id}"), Value::Null);
@@ -349,4 +353,63 @@ fn docker_host_and_the_current_context_say_which_daemon_is_missing() {
             &["Cannot reach the Docker daemon", socket],
         );
     }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_write_that_does_not_fit_leaves_no_gap_in_either_backend() {
+    for backend in ["sqlite", "json"] {
+        let site = Site::new();
+        let hub = Hub::start(&site);
+        hub.configure(json!({"persistence": {"backend": backend}}));
+        let container =
+            Container::run(BUSYBOX, &["--tmpfs", "/small:exec,size=200m", "-w", "/small"]);
+        site.model.will([shell("head -c 300000 /dev/zero > room; cat /dev/zero > junk; rm room; touch /filled; sleep 600"), say("done")]);
+        let id = container.session(&site, &hub, json!({"root": "/small/root"}));
+        container.wait_until("test -e /filled");
+        hub.say(&id, &"x".repeat(900_000));
+        assert_has(&hub.failure(&id), &["Cannot use the session's log"]);
+        container.sh("rm junk");
+        hub.tell(&id, "start");
+        assert_eq!(fields(&hub.finished(&id, 2), "run_finished", "text"), ["", "done"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_spoilt_copy_is_replaced_and_a_missing_route_names_the_relay() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let container = Container::run(BUSYBOX, &[]);
+    let id = hub.create(
+        json!({"launch": "docker", "worker": "test", "container": container.0, "prompt": "go"}),
+    );
+    assert_has(&hub.failure(&id), &["cannot reach", "`management.relayModel`"]);
+    hub.tell(&id, "stop");
+    container.sh("chmod -x /.simplex/hub-workers/.bin/*");
+    hub.tell(&id, "continue");
+    hub.finished(&id, 2);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn in_a_container_an_approval_outlives_the_hub_and_an_idle_worker_exits_until_input() {
+    let site = Site::new();
+    let mut hub = Hub::start(&site);
+    hub.configure(json!({"worker": {"idle_exit_ms": 1000}}));
+    let container = Container::run(BUSYBOX, &[]);
+    container.launch(&site, json!({}));
+    site.model.will([shell("echo >> ran"), say("first"), say("second")]);
+    let id = hub.create(json!({"launch": "docker", "worker": "test", "prompt": "one"}));
+    let approval = hub.pending_approval();
+    hub.restart();
+    hub.decide(&approval, "approve");
+    hub.finished(&id, 1);
+    container.wait_until("! ps | grep -qE -e '--[m]anaged|[a]ttach'");
+    hub.say(&id, "two");
+    assert_eq!(fields(&hub.finished(&id, 2), "run_finished", "text"), ["first", "second"]);
+    assert_eq!(
+        container.sh("echo $(wc -l < ran) $(grep -c started /.simplex/hub-workers/*/worker.log)"),
+        "1 2"
+    );
 }

@@ -290,3 +290,28 @@ fn apply_takes_the_launch_file_and_the_workspace_anew_and_no_providers_key_reach
     );
     assert_eq!(site.model.received()[0].headers["authorization"], "Bearer new");
 }
+
+#[test]
+fn a_setup_command_sees_no_arguments_may_leave_a_process_and_fails_in_its_own_words() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let start_after = |setup: &str| {
+        site.write(
+            "hub/configs/launch/local.jsonc",
+            json!({"management": {"target": {"kind": "local", "setup": setup}}}).to_string(),
+        );
+        hub.session("approve", "go")
+    };
+    site.write(
+        "home/activate",
+        "export GIVEN=$#; set -- x; (sleep 600 & echo $! > ~/../work/pids; wait) &",
+    );
+    site.model.will([shell("echo $GIVEN"), say("done")]);
+    let events = hub.finished(&start_after(". ~/activate"), 1);
+    signal(site.pids(1)[0], nix::sys::signal::Signal::SIGKILL);
+    assert_eq!(results(&events), ["ok: 0\n[exit status 0]"]);
+    assert_has(
+        &hub.failure(&start_after("seq 1000; echo nope; exit 3")),
+        &["`target.setup` failed", "1000 nope"],
+    );
+}

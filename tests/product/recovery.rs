@@ -155,6 +155,9 @@ fn a_damaged_log_stops_its_session_alone_and_a_rebuild_waits_for_continue() {
         (site.model.requests().len(), site.read(hub.root().join(&id).join("memory.md"))),
         (3, "SUMMARY".into())
     );
+    assert!(
+        site.read(hub.root().join(&id).join("replaced-1/state/state.sqlite3")).starts_with("junk")
+    );
     hub.tell(&id, "continue");
     hub.finished(&id, 4);
     assert_has(&site.model.received()[3].raw, &["SUMMARY", "\"two\"", "was rebuilt"]);

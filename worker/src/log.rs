@@ -1,7 +1,7 @@
 //! The session's log. Events are appended, and count once committed: nothing is run, sent or shown
 //! on the strength of one before that. Those between two waits share one commit.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{OnceCell, Ref, RefCell};
 
 use jiff::Timestamp;
 use simplex_schemas::{
@@ -22,6 +22,7 @@ pub(crate) struct Log {
     state: RefCell<State>,
     staged: RefCell<Vec<(Record, Event)>>,
     live: watch::Sender<Live>,
+    failure: OnceCell<String>,
 }
 
 impl Log {
@@ -36,6 +37,7 @@ impl Log {
             state: state.into(),
             staged: RefCell::default(),
             live,
+            failure: OnceCell::new(),
         })
     }
 
@@ -58,13 +60,18 @@ impl Log {
         Ok(seq)
     }
 
-    /// After a failure the state is ahead of the disk, and the log must not be used again.
+    /// After a failure the state is ahead of the disk, so every later commit fails too.
     pub fn commit(&self) -> Result<(), StoreError> {
+        if let Some(failure) = self.failure.get() {
+            return Err(StoreError::Earlier(failure.clone()));
+        }
         let (records, events): (Vec<_>, Vec<_>) = self.staged.take().into_iter().unzip();
         if records.is_empty() {
             return Ok(());
         }
-        self.store.append(&records)?;
+        self.store
+            .append(&records)
+            .inspect_err(|error| drop(self.failure.set(error.to_string())))?;
         self.live.send_modify(|live| {
             records
                 .iter()

@@ -10,13 +10,13 @@ use simplex_schemas::{event::Input, id::SessionId, settings::ApprovalMode};
 use super::{
     Shared,
     json::{Body, Path},
-    sessions::{act, message_action},
+    sessions::{act, message_action, request},
 };
 use crate::{
     Hub,
     choice::{Checked, Choice},
     error::{HubError, Result},
-    registry::{SessionView, Stored},
+    registry::{Phase, SessionKey, SessionView, Stored},
     threads::blocking,
 };
 
@@ -58,6 +58,14 @@ async fn check(hub: &Arc<Hub>, choice: Choice) -> Result<Checked> {
     blocking(move || choice.check(&hub)).await
 }
 
+/// A worker that the Hub has lost touch with may still be alive. One more try is made to end it.
+async fn stop_if_lost(hub: &Arc<Hub>, key: SessionKey) -> Result<()> {
+    match hub.registry.phase(key).await? {
+        Phase::Unreachable | Phase::Failed => request(hub, key, Phase::Stopping).await,
+        _ => Ok(()),
+    }
+}
+
 pub(super) async fn create(
     State(hub): Shared,
     Body(asked): Body<Creation>,
@@ -86,6 +94,7 @@ pub(super) async fn apply(
         let why = "That changes the target, its user or `management.root`. Rebuild the session to move it.";
         return Err(HubError::Conflict(why.into()));
     }
+    stop_if_lost(&hub, key).await?;
     hub.registry.reconfigure(key, checked).await?;
     if has_moved && placement.is_some() {
         hub.registry.place(key, None).await?;
@@ -100,6 +109,7 @@ pub(super) async fn rebuild(
 ) -> Result<Json<SessionView>> {
     let (key, owner) = (hub.registry.find(id).await?, hub.clone());
     let checked = check(&hub, change.to(hub.registry.stored(key).await?.choice)).await?;
+    stop_if_lost(&hub, key).await?;
     act(&hub, async move { owner.registry.rebuild(key, checked).await.map(|()| key) }).await?;
     hub.registry.view(key).await.map(Json)
 }

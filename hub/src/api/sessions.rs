@@ -91,7 +91,7 @@ async fn send(hub: Arc<Hub>, key: SessionKey, input: Input) -> Result<SessionKey
 }
 
 /// Returns once the session has left that phase, unless it is `Starting`.
-async fn request(hub: &Arc<Hub>, key: SessionKey, phase: Phase) -> Result<()> {
+pub(super) async fn request(hub: &Arc<Hub>, key: SessionKey, phase: Phase) -> Result<()> {
     let (owner, mut changes) = (hub.clone(), hub.registry.changes());
     act(hub, async move { owner.registry.request(key, phase).await.map(|()| key) }).await?;
     while phase != Phase::Starting && hub.registry.phase(key).await? == phase {

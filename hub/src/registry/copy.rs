@@ -31,6 +31,9 @@ impl Registry {
         SessionKey(log): SessionKey,
         batch: Vec<(Record, Entry)>,
     ) -> Result<Vec<Entry>> {
+        // A session with no events may be cleaned up, so that must not be in doubt after a power cut.
+        let is_first = batch.first().is_some_and(|(_, entry)| entry.seq == 1);
+        let commit = if is_first { Commit::Durable } else { Commit::Recoverable };
         let store = move |db: &Connection| {
             let mut changed = 0;
             for (record, entry) in &batch {
@@ -39,7 +42,7 @@ impl Registry {
             }
             Ok((changed, batch.into_iter().map(|(_, entry)| entry).collect()))
         };
-        let (changed, entries) = self.write(Commit::Recoverable, store).await?;
+        let (changed, entries) = self.write(commit, store).await?;
         if changed > 0 {
             self.changes.send_replace(());
         }

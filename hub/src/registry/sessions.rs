@@ -137,12 +137,10 @@ fn configure(db: &Connection, SessionKey(log): SessionKey, checked: &Checked) ->
     Ok(())
 }
 
-/// For a session that has no worker, as far as the Hub can tell.
+/// Only in a phase where its supervisor is at rest.
 pub(super) fn reconfigure(db: &Connection, key: SessionKey, checked: &Checked) -> Result<()> {
     match phase(db, key)? {
-        Phase::Asleep | Phase::Unreachable | Phase::Stopped | Phase::Failed => {
-            configure(db, key, checked)
-        }
+        Phase::Asleep | Phase::Stopped | Phase::Failed => configure(db, key, checked),
         _ => Err(HubError::Conflict("Stop the session first.".into())),
     }
 }

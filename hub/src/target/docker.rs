@@ -88,13 +88,13 @@ fn explain(error: &Error, container: &str) -> TargetError {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     let cause = causes.last().map_or_else(|| error.to_string(), ToString::to_string);
     match error {
-        Error::DockerResponseServerError { status_code: 404, .. } => TargetError::Down(format!(
+        Error::DockerResponseServerError { status_code: 404, .. } => TargetError::Gone(format!(
             "There is no such container: {container}. Check `docker ps`."
         )),
         Error::DockerResponseServerError { status_code: 409, message }
             if message.contains("not running") =>
         {
-            TargetError::Down(format!(
+            TargetError::Stopped(format!(
                 "The container {container} is stopped. Start it with `docker start`."
             ))
         }

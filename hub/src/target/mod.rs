@@ -32,9 +32,12 @@ pub(crate) enum TargetError {
     /// Nothing is known of what runs there. It may pass.
     #[error("{0}")]
     Unreachable(String),
-    /// The container is stopped or gone, so nothing runs there.
+    /// The container is stopped, so nothing runs there.
     #[error("{0}")]
-    Down(String),
+    Stopped(String),
+    /// The container does not exist.
+    #[error("{0}")]
+    Gone(String),
     /// Someone has to change something.
     #[error("{0}")]
     Refused(String),
@@ -55,8 +58,13 @@ struct Refusal {
     error: ManageError,
 }
 
-/// Runs `$2` in the folder `$1`, and then the rest with the environment that it left.
-const AFTER_SETUP: &str = r#"cd "$1" && eval "$2" </dev/null >&2 || { echo "status $?" >&2; exit 1; }; shift 2; exec "$@""#;
+/// Runs `$2` in the folder `$1`, says so, and runs the rest with the environment that it left.
+/// Inside the function, a script that is sourced sees no arguments and cannot change ours.
+const AFTER_SETUP: &str = r#"setup=$2; set_up() { eval "$setup"; }
+cd "$1" && set_up </dev/null >&2 && echo ready && shift 2 && exec "$@""#;
+/// Removes the Hub's copy `$2` and the root `$1`, if no session is there.
+const IF_UNUSED: &str = r#"[ -z "$(ls "$1")" ] && case $2 in "$1"/.bin/*) rm -f "$2"; rmdir "$1/.bin" "$1" ;; esac
+case $1 in */.simplex/hub-workers) rmdir "${1%/*}" ;; esac"#;
 /// Without its executable, as in a container that was made anew, a target has no allocation either.
 const IF_PRESENT: &str = r#"[ -e "$1" ] && exec "$@"; echo '{"error":{"code":"not_found","message":"Simplex is gone from the target."}}'"#;
 
@@ -130,8 +138,8 @@ impl Target {
         self.runner.is_remote() || self.runner.target.setup.is_some()
     }
 
-    pub async fn prepare(&self) -> Result<Description, TargetError> {
-        self.manage(&self.command("prepare", &[])).await
+    pub async fn prepare(&self, flags: &[&str]) -> Result<Description, TargetError> {
+        self.manage(&self.command("prepare", flags)).await
     }
 
     /// Of `env`, a local worker takes what it would take of the Hub's own, such as proxies.
@@ -143,10 +151,14 @@ impl Target {
         let start = self.command("start", if self.keeps_env() { &["--keep-env"] } else { &[] });
         let Some(setup) = &self.runner.target.setup else { return self.manage(&start).await };
         let Placement { shell, workdir, .. } = &self.placement;
-        self.manage(
-            &[&[shell, "-c", AFTER_SETUP, "target.setup", workdir, setup], &start[..]].concat(),
-        )
-        .await
+        let command =
+            [&[shell, "-c", AFTER_SETUP, "target.setup", workdir, setup], &start[..]].concat();
+        let mut exec = self.runner.start(&command).await?;
+        if exec.line().await != "ready\n" {
+            let (place, said) = (self.runner.name(), exec.last_words().await);
+            return Err(TargetError::Refused(format!("On {place}, `target.setup` failed. {said}")));
+        }
+        self.answer(exec).await
     }
 
     pub async fn inspect(&self) -> Result<Description, TargetError> {
@@ -155,14 +167,28 @@ impl Target {
 
     /// Succeeds if nothing can be running there.
     pub async fn stop(&self) -> Result<(), TargetError> {
-        unless_absent(
-            self.manage::<Description>(&self.command("stop", &["--grace-ms", &self.grace_ms]))
-                .await,
-        )
+        match self
+            .manage::<Description>(&self.command("stop", &["--grace-ms", &self.grace_ms]))
+            .await
+        {
+            Err(TargetError::Stopped(_)) => Ok(()),
+            stopped => unless_absent(stopped),
+        }
     }
 
     pub async fn remove(&self) -> Result<(), TargetError> {
         unless_absent(self.manage::<Removal>(&self.command("remove", &[])).await)
+    }
+
+    /// Undoes a start that came to nothing.
+    pub async fn clean_up(&self) -> Result<(), TargetError> {
+        self.stop().await?;
+        self.remove().await?;
+        let Placement { root, executable, .. } = &self.placement;
+        if self.runner.is_remote() {
+            self.runner.run(&["/bin/sh", "-c", IF_UNUSED, "sh", root, executable], &[]).await?;
+        }
+        Ok(())
     }
 
     /// `None` if no worker is running.
@@ -173,9 +199,9 @@ impl Target {
         }
         let Exec { input, mut output, .. } =
             self.runner.start(&self.command("attach", &[])).await?;
-        let is_refusal =
-            output.fill_buf().await.is_ok_and(|start| start.starts_with(br#"{"error""#));
-        Ok((!is_refusal).then(|| wire::open(tokio::io::join(output, input))))
+        let is_frame = |start: &[u8]| !start.is_empty() && !start.starts_with(br#"{"error""#);
+        let has_worker = output.fill_buf().await.is_ok_and(is_frame);
+        Ok(has_worker.then(|| wire::open(tokio::io::join(output, input))))
     }
 
     fn command<'a>(&'a self, verb: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
@@ -187,26 +213,28 @@ impl Target {
     }
 
     async fn manage<T: DeserializeOwned>(&self, command: &[&str]) -> Result<T, TargetError> {
-        let output = self.runner.run(command, &[]).await?;
-        if let Ok(Refusal { error }) = serde_json::from_str(&output.text) {
+        self.answer(self.runner.start(command).await?).await
+    }
+
+    /// Does not wait for the command's output to close, which something in the background may hold.
+    async fn answer<T: DeserializeOwned>(&self, mut exec: Exec) -> Result<T, TargetError> {
+        let line = exec.line().await;
+        if let Ok(Refusal { error }) = serde_json::from_str(&line) {
             return Err(error.into());
+        } else if let Ok(answer) = serde_json::from_str(&line) {
+            return Ok(answer);
         }
-        serde_json::from_str(&output.text).map_err(|_| {
-            let (place, said) = (self.runner.name(), &output.errors);
-            match command.contains(&AFTER_SETUP) && said.contains("status ") {
-                true => TargetError::Refused(format!("On {place}, `target.setup` failed: {said}.")),
-                false => TargetError::Unreachable(format!(
-                    "On {place}, `{} manage` gave no answer. {said}",
-                    self.placement.executable
-                )),
-            }
-        })
+        let (place, program, said) =
+            (self.runner.name(), &self.placement.executable, exec.last_words().await);
+        Err(TargetError::Unreachable(format!(
+            "On {place}, `{program} manage` gave no answer. {said}"
+        )))
     }
 }
 
 fn unless_absent<T>(result: Result<T, TargetError>) -> Result<(), TargetError> {
     match result {
-        Err(error) if !error.is_missing() && !matches!(error, TargetError::Down(_)) => Err(error),
+        Err(error) if !error.is_missing() && !matches!(error, TargetError::Gone(_)) => Err(error),
         _ => Ok(()),
     }
 }

@@ -75,7 +75,7 @@ pub(super) async fn run(
     if let Some(place) = facts.0.get("unwritable") {
         let uid = facts.get("uid");
         let why = format!(
-            "the root is not writable: user {uid} cannot write to {place}. Set `management.root` to a folder where it can."
+            "the root is not writable: user {uid} cannot write to {place}. Correct that, or set `management.root` to another folder."
         );
         return Err(refusal(runner, &why));
     }

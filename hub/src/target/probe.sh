@@ -14,17 +14,16 @@ absolute() {
 }
 
 # By trying, since `test -w` knows nothing of dropped capabilities or read-only mounts.
-# With a second argument, a program there must also run.
+# With a second argument, a program there must also run. Prints why not.
 can_write() (
   folder=$1
   while [ ! -e "$folder" ]; do folder=${folder%/*} && folder=${folder:-/}; done
   trial=$folder/.simplex-trial-$$
-  echo '#!/bin/sh' >"$trial" || exit
-  [ -z "$2" ] || { chmod +x "$trial" && "$trial"; }
+  echo '#!/bin/sh' >"$trial" && { [ -z "$2" ] || { chmod +x "$trial" && "$trial"; }; }
   works=$?
   rm -f "$trial"
   exit $works
-) 2>/dev/null
+) 2>&1
 
 owner() { ls -ldnL "$1" | { read -r _ _ user group _ && echo "$user:$group"; }; }
 
@@ -39,16 +38,16 @@ fact workdir "$PWD"
 fact workspace "$workspace"
 fact machine "$(uname -s) $(uname -m)"
 fact shell "$(command -v bash || echo /bin/sh)"
-can_write "$workspace" || fact owner "$(owner "$workspace")"
+can_write "$workspace" >/dev/null || fact owner "$(owner "$workspace")"
 
 if [ -n "$root" ]; then
   root=$(absolute "$root")
-  can_write "$root" || fact unwritable "$root"
+  why=$(can_write "$root") || fact unwritable "$root (${why##*: })"
 else
   for candidate in "${HOME%/}/.simplex/hub-workers" "/var/tmp/simplex-$uid" "/tmp/simplex-$uid" "/dev/shm/simplex-$uid"; do
     # In a shared folder, another user could have made it first.
     { [ ! -e "$candidate" ] || { [ -O "$candidate" ] && [ ! -L "$candidate" ]; }; } &&
-      can_write "$candidate" run && root=$candidate && break
+      can_write "$candidate" run >/dev/null && root=$candidate && break
   done
   [ -n "$root" ] || fact unwritable "any usual place"
 fi

@@ -19,6 +19,8 @@ use super::{TargetError, docker};
 /// Comes before a remote command's own output, so that a login script's chatter can be skipped.
 const MARK: &str = "simplex-begins";
 pub(super) const MAX_TEXT_BYTES: u64 = 64 << 10;
+const SHOWN_BYTES: usize = 600;
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Exec {
@@ -26,6 +28,22 @@ pub(super) struct Exec {
     pub output: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     /// Once it has exited.
     pub errors: JoinHandle<String>,
+}
+
+impl Exec {
+    /// Empty at the end.
+    pub async fn line(&mut self) -> String {
+        let mut line = Vec::new();
+        let _ = (&mut self.output).take(MAX_TEXT_BYTES).read_until(b'\n', &mut line).await;
+        String::from_utf8_lossy(&line).into_owned()
+    }
+
+    /// The end of what a command that has failed wrote to standard error.
+    pub async fn last_words(self) -> String {
+        drop((self.input, self.output));
+        let errors = timeout(EXIT_PATIENCE, self.errors).await.ok().and_then(Result::ok);
+        text::one_line(text::tail(&errors.unwrap_or_default(), SHOWN_BYTES), SHOWN_BYTES)
+    }
 }
 
 pub(super) struct Output {
@@ -72,22 +90,22 @@ impl Runner {
             TargetKind::Docker => docker::exec(&self.target, &command).await?,
             _ => spawn(self.ssh(&command))?,
         };
-        let (mut before, mut chatter) = ((&mut exec.output).take(MAX_TEXT_BYTES), Vec::new());
-        while before.read_until(b'\n', &mut chatter).await.unwrap_or(0) > 0 {
-            if chatter.ends_with(format!("\n{MARK}\n").as_bytes()) {
-                return Ok(exec);
+        let mut chatter = String::new();
+        while chatter.len() < MAX_TEXT_BYTES as usize {
+            match exec.line().await {
+                line if line.is_empty() => break,
+                line if line.trim_end() == MARK => return Ok(exec),
+                line => chatter += &line,
             }
         }
-        drop((exec.input, exec.output));
-        let said =
-            String::from_utf8_lossy(&chatter).into_owned() + &exec.errors.await.unwrap_or_default();
+        let said = text::one_line(&chatter, SHOWN_BYTES) + &exec.last_words().await;
         let remedy = match self.target.kind {
             TargetKind::Docker => "It needs a /bin/sh, and `target.user` must exist there",
             _ => "Check that `ssh` reaches it without asking anything, with its host key known",
         };
-        let said = text::one_line(text::tail(&said, 500), 500);
+        let said = said.trim_end_matches('.');
         Err(TargetError::Unreachable(format!(
-            "Cannot run a command on {}: {said} {remedy}.",
+            "Cannot run a command on {}: {said}. {remedy}.",
             self.name()
         )))
     }

@@ -152,7 +152,14 @@ impl ProviderKeys {
             }
         };
         let context_window = self.context_window();
-        Ok(Provider { name: name.to_owned(), model, context_window, retry: self.retry, wire })
+        Ok(Provider {
+            name: name.to_owned(),
+            model,
+            context_window,
+            retry: self.retry,
+            wire,
+            if_unreachable: String::new(),
+        })
     }
 
     fn defaults(&self) -> &'static Defaults {

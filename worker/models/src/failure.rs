@@ -3,6 +3,7 @@
 use serde_json::Value;
 use simplex_schemas::{
     event::{Failure, FailureKind},
+    settings::Provider,
     text,
 };
 
@@ -68,14 +69,15 @@ pub(crate) fn is_about_roles(Failure { kind, message }: &Failure) -> bool {
 }
 
 /// Names the provider, and adds the remedy.
-pub(crate) fn explain(mut error: ModelError, provider: &str) -> ModelError {
+pub(crate) fn explain(mut error: ModelError, provider: &Provider) -> ModelError {
     let remedy = match error.failure.kind {
         FailureKind::Auth => " Check its `api_key`.",
         FailureKind::Quota => " Add credit to the account, then continue.",
         FailureKind::InvalidRequest => " Check its `endpoint`, `model` and `config`.",
+        FailureKind::Network => &provider.if_unreachable,
         _ => "",
     };
     let said = error.failure.message.trim_end_matches(['.', ':', ' ']);
-    error.failure.message = format!("Provider `{provider}`: {said}.{remedy}");
+    error.failure.message = format!("Provider `{}`: {said}.{remedy}", provider.name);
     error
 }

@@ -142,7 +142,7 @@ impl Model {
         };
         match reply {
             Ok(reply) => Ok(Reply { provider: name.clone(), model: model.clone(), ..reply }),
-            Err(error) => Err(failure::explain(error, name)),
+            Err(error) => Err(failure::explain(error, &self.provider)),
         }
     }
 }
