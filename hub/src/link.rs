@@ -161,6 +161,7 @@ impl Link<'_> {
         mut head: Head,
         requests: &watch::Sender<Option<ModelRequest>>,
     ) -> Result<(), End> {
+        let mut last_body = String::new();
         loop {
             let mut frame = Some(reader.next().await);
             let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -185,7 +186,13 @@ impl Link<'_> {
             match frame.transpose()? {
                 None | Some(Up::Event(_)) => {}
                 Some(Up::Delta(delta)) => self.slot.live.send_modify(|live| live.push(delta)),
-                Some(Up::Model(request)) => drop(requests.send_replace(request)),
+                Some(Up::Model(request)) => {
+                    let made_up =
+                        || broke_protocol("a model request is too long, or builds on none");
+                    let whole =
+                        request.map(|request| request.restore(&mut last_body).ok_or_else(made_up));
+                    requests.send_replace(whole.transpose()?);
+                }
                 Some(Up::Bye) => return Ok(()),
                 Some(Up::Failed(failure)) => return Err(End::Failed(failure)),
                 Some(Up::Hello { .. } | Up::Ready) => return Err(broke_protocol("it began again")),

@@ -1,21 +1,29 @@
 //! Making model requests for a worker that has no network or no key. The worker names a provider,
 //! and only the Hub knows its address and its key.
 
-use std::pin::pin;
+use std::{pin::pin, sync::OnceLock};
 
 use futures_util::StreamExt;
 use simplex_models::{Client, ModelError};
 use simplex_schemas::{
-    event::FailureKind,
+    event::{Failure, FailureKind},
     frame::{Down, ModelPart, ModelRequest},
     mask::Mask,
-    settings::Wire,
+    settings::{Address, Wire},
 };
 use tokio::sync::{mpsc, watch};
 
 use crate::{Hub, plan::Copies};
 
 const MAX_LINE_BYTES: usize = 8 << 20;
+
+/// The one provider that a session may use through the Hub.
+struct Route {
+    provider: String,
+    address: Address,
+    mask: Mask,
+    client: Client,
+}
 
 /// Serves the latest request. A new one, or `None`, calls off the one before. Never returns.
 pub(crate) async fn serve<T>(
@@ -24,15 +32,20 @@ pub(crate) async fn serve<T>(
     mut requests: watch::Receiver<Option<ModelRequest>>,
     frames: mpsc::Sender<Down>,
 ) -> T {
-    // It is built for the first request's key. A worker whose key is refused exits, and so ends this.
-    let client = Client::default();
+    // A worker whose key is refused exits, so a corrected key is looked up for the next one.
+    let known = OnceLock::new();
+    let route = || match known.get() {
+        Some(route) => Ok(route),
+        None => Route::of(hub, copies).map(|route| known.get_or_init(|| route)),
+    };
     loop {
         let request = requests.borrow_and_update().clone();
         let answer = async {
-            if let Some(ModelRequest { id, provider, body }) = request {
+            if let Some(ModelRequest { id, provider, body, .. }) = request {
                 let send = |part| frames.send(Down::Model { id, part });
                 let lines = |lines| send(ModelPart::Lines(lines));
-                let _ = send(forward(hub, copies, &client, &provider, body, lines).await).await;
+                let forwarded = async { route()?.forward(&provider, body, lines).await }.await;
+                let _ = send(forwarded.map_or_else(failed, |()| ModelPart::End)).await;
             }
             std::future::pending().await
         };
@@ -43,31 +56,43 @@ pub(crate) async fn serve<T>(
     }
 }
 
-/// Passes the response on in whole lines, and returns how it ended.
-async fn forward<Sent: Future>(
-    hub: &Hub,
-    copies: &Copies,
-    client: &Client,
-    provider: &str,
-    body: String,
-    send: impl Fn(String) -> Sent,
-) -> ModelPart {
-    let mut mask = Mask::default();
-    let forwarded = async {
+fn failed(ModelError { failure, retry_after }: ModelError) -> ModelPart {
+    let retry_after_ms = retry_after.map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX));
+    ModelPart::Failed { failure, retry_after_ms }
+}
+
+fn not_relayed() -> Failure {
+    FailureKind::Config.because("the Hub does not relay this provider")
+}
+
+impl Route {
+    fn of(hub: &Hub, copies: &Copies) -> Result<Self, Failure> {
         let plan = copies.plan(hub).map_err(|problem| FailureKind::Config.because(problem))?;
-        let settings = plan.settings;
-        mask = Mask::new(&settings.secrets);
-        let address = match settings.provider.wire {
-            Wire::Chat(endpoint) if plan.is_relayed && provider == settings.provider.name => {
-                endpoint.address
-            }
+        let (provider, mask) = (plan.settings.provider, Mask::new(&plan.settings.secrets));
+        let address = match provider.wire {
+            Wire::Chat(endpoint) if plan.is_relayed => endpoint.address,
             _ => None,
         };
-        let address = address
-            .ok_or_else(|| FailureKind::Config.because("the Hub does not relay this provider"))?;
-        let (mut response, mut pending) =
-            (pin!(client.post(&address, &body.into()).await?), Vec::new());
-        let text = |bytes: &[u8]| mask.apply(&String::from_utf8_lossy(bytes)).into_owned();
+        let address = address.ok_or_else(not_relayed)?;
+        Ok(Self { provider: provider.name, address, mask, client: Client::default() })
+    }
+
+    /// Passes the response on in whole lines. A provider may echo the key, so all of it is masked.
+    async fn forward<Sent: Future>(
+        &self,
+        provider: &str,
+        body: String,
+        send: impl Fn(String) -> Sent,
+    ) -> Result<(), ModelError> {
+        if provider != self.provider {
+            return Err(not_relayed().into());
+        }
+        let response = self.client.post(&self.address, &body.into()).await.map_err(|mut error| {
+            error.failure.message = self.mask.apply(&error.failure.message).into_owned();
+            error
+        });
+        let (mut response, mut pending) = (pin!(response?), Vec::new());
+        let text = |bytes: &[u8]| self.mask.apply(&String::from_utf8_lossy(bytes)).into_owned();
         while let Some(piece) = response.next().await.transpose()? {
             let whole =
                 piece.iter().rposition(|&byte| byte == b'\n').map(|at| pending.len() + at + 1);
@@ -81,13 +106,5 @@ async fn forward<Sent: Future>(
         }
         send(text(&pending)).await;
         Ok(())
-    };
-    match forwarded.await {
-        Ok(()) => ModelPart::End,
-        Err(ModelError { failure, retry_after }) => ModelPart::Failed {
-            failure: failure.kind.because(mask.apply(&failure.message)),
-            retry_after_ms: retry_after
-                .map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX)),
-        },
     }
 }

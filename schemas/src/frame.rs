@@ -72,7 +72,35 @@ pub struct ModelRequest {
     pub id: u64,
     /// A name in the worker file.
     pub provider: String,
+    /// How many bytes of the connection's previous request come before `body`. A request mostly
+    /// repeats the one before, so a step sends only what it adds.
+    pub shared: usize,
     pub body: String,
+}
+
+impl ModelRequest {
+    /// Leaves out what `previous` starts with too, and makes the whole body the next `previous`.
+    pub fn shorten(&mut self, previous: &mut String) {
+        const BLOCK: usize = 256;
+        let blocks =
+            self.body.as_bytes().chunks_exact(BLOCK).zip(previous.as_bytes().chunks_exact(BLOCK));
+        let same = BLOCK * blocks.take_while(|(new, old)| new == old).count();
+        self.shared = self.body.floor_char_boundary(same);
+        let rest = self.body[self.shared..].to_owned();
+        *previous = std::mem::replace(&mut self.body, rest);
+    }
+
+    /// Undoes `shorten`. `None` if the request does not follow from `previous`, or is too long.
+    pub fn restore(mut self, previous: &mut String) -> Option<Self> {
+        if !previous.is_char_boundary(self.shared)
+            || self.shared + self.body.len() > MAX_FRAME_BYTES
+        {
+            return None;
+        }
+        previous.replace_range(self.shared.., &self.body);
+        (self.shared, self.body) = (0, previous.clone());
+        Some(self)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,4 +129,28 @@ pub fn log_is_lost() -> Failure {
         "The worker's log is missing or differs from the Hub's copy. The history can still be \
          read. Put the session's folder back, or rebuild the session from that copy.",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortened_requests_come_back_whole_and_a_made_up_one_is_refused() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        let [mut body, mut sent, mut received] = [const { String::new() }; 3];
+        for id in 0..500 {
+            let kept = body.floor_char_boundary(body.len().saturating_sub(rng.usize(..300)));
+            let added: String =
+                (0..rng.usize(..300)).map(|_| rng.choice(['a', 'é', 'è', '日']).unwrap()).collect();
+            body.replace_range(kept.., &added);
+            let whole = ModelRequest { id, provider: "p".into(), shared: 0, body: body.clone() };
+            let mut request = whole.clone();
+            request.shorten(&mut sent);
+            assert!(request.body.len() < added.len() + 260);
+            assert_eq!(request.restore(&mut received), Some(whole));
+        }
+        let beyond = ModelRequest { id: 0, provider: "p".into(), shared: usize::MAX, body };
+        assert_eq!(beyond.restore(&mut received), None);
+    }
 }

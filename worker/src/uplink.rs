@@ -21,6 +21,8 @@ pub(crate) struct Uplink {
     last_id: Cell<u64>,
     unsent: RefCell<Option<Up>>,
     has_unsent: Notify,
+    /// The body of the last request on this connection.
+    previous: RefCell<String>,
     answer: RefCell<Option<mpsc::Sender<ModelPart>>>,
 }
 
@@ -28,7 +30,10 @@ impl Uplink {
     /// The next frame for the controller. Safe to cancel.
     pub async fn next(&self) -> Up {
         loop {
-            if let Some(frame) = self.unsent.take() {
+            if let Some(mut frame) = self.unsent.take() {
+                if let Up::Model(Some(request)) = &mut frame {
+                    request.shorten(&mut self.previous.borrow_mut());
+                }
                 return frame;
             }
             self.has_unsent.notified().await;
@@ -44,6 +49,7 @@ impl Uplink {
 
     /// A request that went out on the lost connection will get no more of its answer.
     pub fn disconnect(&self) {
+        self.previous.take();
         if !matches!(*self.unsent.borrow(), Some(Up::Model(Some(_)))) {
             self.answer.take();
         }
@@ -86,7 +92,12 @@ impl Relay for Uplink {
         let (answer, parts) = mpsc::channel(WAITING_PARTS);
         self.last_id.update(|id| id + 1);
         self.answer.replace(Some(answer));
-        self.send(Some(ModelRequest { id: self.last_id.get(), provider: provider.into(), body }));
+        self.send(Some(ModelRequest {
+            id: self.last_id.get(),
+            provider: provider.into(),
+            shared: 0,
+            body,
+        }));
         let mut open = Open(self, parts);
         async move {
             let first = open.next().await?;
