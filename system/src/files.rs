@@ -2,12 +2,17 @@
 
 use std::{
     env,
-    fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError},
+    fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
 };
 
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, fcntl},
+    libc,
+};
 use simplex_schemas::config::{MAX_FILE_BYTES, Problem, Source, WorkerFile};
 
 /// `path` from `base`, with `~` as the home folder.
@@ -133,21 +138,26 @@ fn write_whole(path: &Path, content: &[u8], mode_if_new: u32) -> io::Result<()> 
     }
 }
 
-/// Held until it is dropped or its process dies.
+/// Held until it is dropped or its process dies. Unlike `flock`, a child that has been forked and
+/// has yet to run does not share it, so it is free the moment that its holder is killed. The holder
+/// must not open the file again, since closing that would release it.
 pub struct Lock(#[expect(dead_code, reason = "the lock lasts while it is open")] File);
 
 impl Lock {
     /// Takes the lock, or else returns its holder's process id.
     pub fn take(path: &Path) -> io::Result<Result<Self, String>> {
         let mut file = open_private(path)?;
-        match file.try_lock() {
-            Ok(()) => {
+        // SAFETY: all zeros is a valid `flock`, and means the whole file.
+        let mut whole: libc::flock = unsafe { std::mem::zeroed() };
+        whole.l_type = libc::F_WRLCK as _;
+        match fcntl(&file, FcntlArg::F_SETLK(&whole)) {
+            Ok(_) => {
                 file.set_len(0)?;
                 write!(file, "{}", std::process::id())?;
                 Ok(Ok(Self(file)))
             }
-            Err(TryLockError::WouldBlock) => Ok(Err(fs::read_to_string(path)?)),
-            Err(TryLockError::Error(error)) => Err(error),
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(Err(fs::read_to_string(path)?)),
+            Err(error) => Err(error.into()),
         }
     }
 }

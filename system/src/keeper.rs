@@ -11,7 +11,7 @@ use nix::{
     libc,
     sys::{
         prctl,
-        signal::{SigSet, SigmaskHow, Signal, kill},
+        signal::{SigSet, Signal, kill},
         signalfd::{SfdFlags, SignalFd},
     },
     unistd::{self, ForkResult, Pid},
@@ -22,7 +22,7 @@ use crate::family;
 const FORWARDED: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 
 /// Splits this process in two, and returns only in the worker. The worker gets SIGTERM if its
-/// keeper dies.
+/// keeper dies. Its signals wait until it calls `Signals::catch`.
 ///
 /// # Safety
 ///
@@ -30,7 +30,7 @@ const FORWARDED: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP,
 pub unsafe fn fork() -> io::Result<()> {
     let keeper = unistd::getpid();
     let signals: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
-    let before = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    signals.thread_block()?;
     prctl::set_child_subreaper(true)?;
     // SAFETY: the caller promises that there is one thread.
     match unsafe { unistd::fork() }? {
@@ -39,7 +39,7 @@ pub unsafe fn fork() -> io::Result<()> {
             if unistd::getppid() != keeper {
                 exit(1);
             }
-            Ok(before.thread_set_mask()?)
+            Ok(())
         }
         ForkResult::Parent { child } => {
             let status = watch(child, &signals);

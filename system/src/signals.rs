@@ -19,10 +19,10 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-        })
+        let (interrupt, terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        nix::sys::signal::SigSet::empty().thread_set_mask()?;
+        Ok(Self { interrupt, terminate })
     }
 
     /// Safe to cancel.

@@ -19,16 +19,19 @@ use crate::support::*;
 /// Runs the command on this machine, so that there is a stream to cut and no sshd to need.
 const SSH_STAND_IN: &str = "#!/bin/sh\nfor command; do :; done\nexec sh -c \"$command\"";
 
-/// Two commands and an answer. Each command is one of a kind, and starts a daemon.
+/// Two commands and an answer. Each command is one of a kind, and starts a daemon that only Simplex can end.
 fn agent(request: &Value) -> Step {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let step =
         match texts(request).iter().rev().take(3).filter(|text| text.starts_with("tool")).count() {
             2 => say("done"),
-            _ => shell(&format!(
-                "echo {} >> ran; setsid sleep 601 & sleep 0.04; kill -9 $!",
-                NEXT.fetch_add(1, Ordering::Relaxed)
-            )),
+            _ => {
+                let command = format!(
+                    "echo {} >> ran; setsid sleep 601 & wait",
+                    NEXT.fetch_add(1, Ordering::Relaxed)
+                );
+                call("shell", json!({"command": command, "timeout": 0.04}))
+            }
         };
     step.using(request["messages"].to_string().len() as u64 / 3)
 }

@@ -186,9 +186,13 @@ impl Gathered {
         )
     }
 
-    fn line_with(&self, part: &str) -> String {
+    /// `None` if the stream ends without one.
+    fn line_with(&self, part: &str) -> Option<String> {
         wait_for(part, || {
-            self.0.lock().unwrap().lines().find(|line| line.contains(part)).map(String::from)
+            let has_ended = self.1.is_finished();
+            let line =
+                self.0.lock().unwrap().lines().find(|line| line.contains(part)).map(String::from);
+            (has_ended || line.is_some()).then_some(line)
         })
     }
 
@@ -229,11 +233,11 @@ impl Running {
     }
 
     pub fn wait_for_line(&self, part: &str) -> String {
-        self.stdout.line_with(part)
+        self.stdout.line_with(part).unwrap_or_else(|| panic!("no {part}: {}", self.stderr.whole()))
     }
 
     pub fn wait_for_error(&self, part: &str) {
-        self.stderr.line_with(part);
+        self.stderr.line_with(part).unwrap();
     }
 
     /// Waits until it, and whatever shares its output, has ended.
