@@ -89,7 +89,11 @@ impl Allocation {
         log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LOG_END_BYTES))).ok()?;
         log.read_to_end(&mut end).ok()?;
         let end = String::from_utf8_lossy(&end);
-        let last_line = end.rsplit(STARTED).nth(is_running.into())?.lines().last()?;
+        let last_line = end
+            .rsplit(STARTED)
+            .nth(is_running.into())?
+            .lines()
+            .rfind(|line| !line.starts_with("warning: "))?;
         Some(last_line.trim_start_matches("simplex: ").trim_end_matches('.').to_owned())
     }
 

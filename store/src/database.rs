@@ -1,6 +1,11 @@
 //! Opening a versioned database.
 
-use std::{path::Path, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use rusqlite::{Connection, config::DbConfig};
 use simplex_system::files;
@@ -9,6 +14,7 @@ use crate::StoreError;
 
 /// What the write-ahead log shrinks back to, after a reader from outside has held it up.
 const KEPT_WAL_BYTES: i64 = 8 << 20;
+const ALARM_WAL_BYTES: u64 = 64 << 20;
 
 /// A kind of database. Its version is the number of migrations applied.
 pub struct Format {
@@ -68,4 +74,20 @@ impl Format {
 /// crash, and never in part.
 pub fn set_durable(db: &Connection, durable: bool) -> rusqlite::Result<()> {
     db.execute_batch(if durable { "PRAGMA synchronous=FULL" } else { "PRAGMA synchronous=NORMAL" })
+}
+
+/// Only a reader from outside that keeps a transaction open can stop checkpoints for long.
+#[derive(Default)]
+pub struct WalAlarm(AtomicBool);
+
+impl WalAlarm {
+    /// A warning, once each time that the write-ahead log has grown too large.
+    pub fn check(&self, db: &Connection) -> Option<String> {
+        let path = format!("{}-wal", db.path().filter(|path| !path.is_empty())?);
+        let is_large = fs::metadata(&path).is_ok_and(|file| file.len() > ALARM_WAL_BYTES);
+        let was_large = self.0.swap(is_large, Ordering::Relaxed);
+        (is_large && !was_large).then(|| {
+            format!("{path} is over 64 MiB. Close any program that is reading its database.")
+        })
+    }
 }

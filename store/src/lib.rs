@@ -7,7 +7,7 @@ mod live;
 pub mod records;
 mod session;
 
-pub use database::{Format, set_durable};
+pub use database::{Format, WalAlarm, set_durable};
 pub use live::{Follower, Live, News};
 pub use session::{SessionLog, convert};
 use simplex_schemas::record::BadRecord;

@@ -15,7 +15,7 @@ use simplex_schemas::{
 use simplex_system::files::{self, Lock};
 
 use crate::{
-    Format, StoreError,
+    Format, StoreError, WalAlarm,
     journal::Journal,
     records::{self, Records},
 };
@@ -49,13 +49,18 @@ fn lock(folder: &Path) -> Result<Lock, StoreError> {
 pub struct SessionLog {
     db: Connection,
     journal: Option<Journal>,
+    alarm: WalAlarm,
     /// Last, so that it is released only once the database has closed.
     _lock: Option<Lock>,
 }
 
 impl SessionLog {
+    fn on(db: Connection) -> Self {
+        Self { db, journal: None, alarm: WalAlarm::default(), _lock: None }
+    }
+
     pub fn in_memory() -> Result<Self, StoreError> {
-        Ok(Self { db: FORMAT.open(None)?, journal: None, _lock: None })
+        Ok(Self::on(FORMAT.open(None)?))
     }
 
     /// As its one writer. Without `wanted`, in the backend that is there, or else in SQLite.
@@ -79,10 +84,10 @@ impl SessionLog {
 
     fn at(path: &Path, backend: Backend, is_writer: bool) -> Result<Self, StoreError> {
         if backend == Backend::Sqlite {
-            return Ok(Self { db: FORMAT.open(Some(path))?, journal: None, _lock: None });
+            return Ok(Self::on(FORMAT.open(Some(path))?));
         }
         // To SQLite, the empty path is a temporary database.
-        let mut log = Self { db: FORMAT.open(Some(Path::new("")))?, journal: None, _lock: None };
+        let mut log = Self::on(FORMAT.open(Some(Path::new("")))?);
         let mut head = Head::default();
         log.journal = Some(Journal::open(path, is_writer, |commit| {
             for record in commit {
@@ -110,7 +115,11 @@ impl SessionLog {
             }
         }
         self.journal.iter().try_for_each(|journal| journal.append(records))?;
-        Ok(change.commit()?)
+        change.commit()?;
+        if let Some(warning) = self.alarm.check(&self.db) {
+            eprintln!("warning: {warning}");
+        }
+        Ok(())
     }
 
     pub fn has_input(&self, id: &InputId) -> Result<bool, StoreError> {

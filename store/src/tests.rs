@@ -129,3 +129,20 @@ async fn a_follower_at_any_pace_shows_the_end_of_the_current_draft() {
         }
     }
 }
+
+#[test]
+fn a_reader_that_holds_checkpoints_up_raises_one_alarm_and_the_log_shrinks_after_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    let (db, alarm) = (FORMAT.open(Some(&path)).unwrap(), WalAlarm::default());
+    let reader = rusqlite::Connection::open(&path).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM blobs").unwrap();
+    let write = |number: i64, bytes: i64| {
+        db.execute("INSERT INTO blobs VALUES (?, '', zeroblob(?))", [number, bytes]).unwrap();
+        alarm.check(&db).is_some()
+    };
+    assert_eq!([0, 1, 2, 3].map(|number| write(number, 24 << 20)), [false, false, true, false]);
+    drop(reader);
+    assert_eq!([4, 5].map(|number| write(number, 1)), [false; 2]);
+    assert!(std::fs::metadata(folder.path().join("db-wal")).unwrap().len() <= 8 << 20);
+}

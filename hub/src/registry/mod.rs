@@ -19,7 +19,7 @@ pub(crate) use phases::Phase;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
-use simplex_store::{Format, records, set_durable};
+use simplex_store::{Format, WalAlarm, records, set_durable};
 use simplex_system::files;
 use tokio::sync::watch;
 
@@ -67,6 +67,7 @@ enum Commit {
 
 pub(crate) struct Registry {
     db: Arc<Mutex<Connection>>,
+    alarm: Arc<WalAlarm>,
     changes: watch::Sender<()>,
 }
 
@@ -74,7 +75,11 @@ impl Registry {
     pub fn open(path: &Path) -> Result<Self, Box<dyn Error>> {
         // It can hold keys that users wrote into their files. SQLite's side files take its mode.
         files::open_private(path)?;
-        Ok(Self { db: Arc::new(FORMAT.open(Some(path))?.into()), changes: watch::Sender::new(()) })
+        Ok(Self {
+            db: Arc::new(FORMAT.open(Some(path))?.into()),
+            alarm: Arc::default(),
+            changes: watch::Sender::new(()),
+        })
     }
 
     /// Signals whenever the list of sessions may look different.
@@ -96,11 +101,13 @@ impl Registry {
         commit: Commit,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let alarm = self.alarm.clone();
         self.read(move |db| {
             set_durable(db, commit == Commit::Durable)?;
             let change = db.unchecked_transaction()?;
             let result = work(&change)?;
             change.commit()?;
+            alarm.check(db).inspect(|warning| tracing::warn!("{warning}"));
             Ok(result)
         })
         .await
