@@ -19,6 +19,13 @@ fn session(site: &Site, hub: &Hub, asks: bool) -> (String, String) {
     (id, text(&dial["token"]).to_owned())
 }
 
+fn hub_that_keeps_its_port(site: &Site) -> Hub<'_> {
+    let mut hub = Hub::start(site);
+    hub.listen = format!("127.0.0.1:{}", free_port());
+    hub.restart();
+    hub
+}
+
 fn dial(site: &Site, token: &str) -> Running {
     Running::start(site.worker(&[]).env("SIMPLEX_WORKER_TOKEN", token))
 }
@@ -26,9 +33,7 @@ fn dial(site: &Site, token: &str) -> Running {
 #[test]
 fn a_worker_dials_asks_through_the_hub_redials_after_its_restart_and_stops() {
     let site = Site::new();
-    let mut hub = Hub::start(&site);
-    hub.listen = format!("127.0.0.1:{}", free_port());
-    hub.restart();
+    let mut hub = hub_that_keeps_its_port(&site);
     let (id, token) = session(&site, &hub, true);
     assert_eq!(hub.get(&format!("sessions/{id}"))["status"], "starting");
     let long = "é".repeat(200_000);
@@ -123,9 +128,7 @@ fn a_rebuild_shuts_the_old_worker_out_and_hands_the_log_to_a_new_one() {
 #[test]
 fn a_worker_that_was_out_of_reach_when_stopped_is_stopped_when_it_redials() {
     let site = Site::new();
-    let mut hub = Hub::start(&site);
-    hub.listen = format!("127.0.0.1:{}", free_port());
-    hub.restart();
+    let mut hub = hub_that_keeps_its_port(&site);
     let (id, token) = session(&site, &hub, true);
     site.model.will([shell("touch ran")]);
     let running = dial(&site, &token);

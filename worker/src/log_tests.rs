@@ -7,7 +7,7 @@ use simplex_schemas::{
 };
 
 use super::*;
-use crate::opening::close_unfinished;
+use crate::recovery::close_unfinished;
 
 /// Events that could come next.
 fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {

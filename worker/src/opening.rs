@@ -1,9 +1,9 @@
-//! Opening a session's folder, and closing off whatever the last worker left unfinished.
+//! Opening a session's folder: its log, and its tools.
 
 use std::{collections::BTreeMap, env, path::PathBuf};
 
 use simplex_schemas::{
-    event::{Decider, Decision, Event, Failure, FailureKind, Outcome, ToolStatus},
+    event::{Failure, FailureKind},
     mask::Mask,
     settings::Setup,
 };
@@ -68,36 +68,4 @@ pub(crate) fn log_failure(setup: &Setup, error: &StoreError) -> Failure {
         _ => FailureKind::Storage,
     };
     kind.because(format!("Cannot use the session's log in {place}: {error}."))
-}
-
-/// Nothing is run again: a call that had started may have done its work.
-pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
-    // A copy can be behind, so any call may have started.
-    let is_rebuilt = log.state().is_rebuilt;
-    let (approval, calls, run) = {
-        let state = log.state();
-        (state.approval.clone(), state.calls.clone(), state.run.clone())
-    };
-    if let Some(id) = approval {
-        log.append(Event::ApprovalResolved {
-            id,
-            decision: Decision::Deny,
-            by: Decider::Withdrawn,
-        })?;
-    }
-    for (call, has_started) in calls {
-        let (status, text) = match has_started || is_rebuilt {
-            true => (
-                ToolStatus::Unknown,
-                "Outcome unknown: the worker died while this ran. Check what it did before repeating it.",
-            ),
-            false => (ToolStatus::Cancelled, "Not run: the worker died first."),
-        };
-        log.append(Event::ToolResult { call, status, text: text.into() })?;
-    }
-    if let Some(run) = run {
-        let error = FailureKind::Worker.because(why);
-        log.append(run.ending(Outcome::Interrupted, String::new(), Some(error)))?;
-    }
-    Ok(())
 }

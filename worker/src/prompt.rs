@@ -7,7 +7,8 @@ use simplex_models::NOTE;
 use simplex_schemas::{event::Event, settings::Setup};
 
 /// The sections `environment.runtime` and `signature.runtime`.
-pub(crate) fn runtime(setup: &Setup, shell: &str) -> String {
+pub(crate) fn runtime(setup: &Setup) -> String {
+    let shell = simplex_system::process::shell();
     let hints: String = setup.settings.hints.iter().map(|hint| format!("\n{hint}")).collect();
     format!(
         "## Environment\n\n\

@@ -1,12 +1,12 @@
 //! What a worker does about the work that an earlier one, or it itself, could not finish.
 
 use simplex_schemas::{
-    event::{Action, Event},
+    event::{Action, Decider, Decision, Event, FailureKind, Outcome, ToolStatus},
     settings::Setup,
 };
 use simplex_store::StoreError;
 
-use crate::{log::Log, opening::close_unfinished, prompt};
+use crate::{log::Log, prompt};
 
 /// Interruptions in a row, with nothing done between them, after which a session is parked.
 const MAX_INTERRUPTIONS: u32 = 3;
@@ -49,4 +49,36 @@ fn close_everything(log: &Log, why: &str) -> Result<(), StoreError> {
         let Some(input) = log.state().next_request() else { return Ok(()) };
         log.append(Event::RunStarted { input })?;
     }
+}
+
+/// Nothing is run again: a call that had started may have done its work.
+pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
+    // A copy can be behind, so any call may have started.
+    let is_rebuilt = log.state().is_rebuilt;
+    let (approval, calls, run) = {
+        let state = log.state();
+        (state.approval.clone(), state.calls.clone(), state.run.clone())
+    };
+    if let Some(id) = approval {
+        log.append(Event::ApprovalResolved {
+            id,
+            decision: Decision::Deny,
+            by: Decider::Withdrawn,
+        })?;
+    }
+    for (call, has_started) in calls {
+        let (status, text) = match has_started || is_rebuilt {
+            true => (
+                ToolStatus::Unknown,
+                "Outcome unknown: the worker died while this ran. Check what it did before repeating it.",
+            ),
+            false => (ToolStatus::Cancelled, "Not run: the worker died first."),
+        };
+        log.append(Event::ToolResult { call, status, text: text.into() })?;
+    }
+    if let Some(run) = run {
+        let error = FailureKind::Worker.because(why);
+        log.append(run.ending(Outcome::Interrupted, String::new(), Some(error)))?;
+    }
+    Ok(())
 }

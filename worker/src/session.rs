@@ -119,15 +119,12 @@ impl Session {
         opening::log_failure(&self.setup, error)
     }
 
-    fn runtime(&self) -> String {
-        prompt::runtime(&self.setup, self.gate.tools.jobs.shell_path())
-    }
-
     fn begin(&self) -> Result<(), StoreError> {
         recovery::recover(&self.log, &self.setup)?;
         self.gate.report_ended_jobs(&self.log)?;
         if self.log.state().started == 0 || self.setup.settings.storage.restore == Restore::Never {
-            let (role, runtime) = (self.setup.settings.prompts.role.clone(), self.runtime());
+            let (role, runtime) =
+                (self.setup.settings.prompts.role.clone(), prompt::runtime(&self.setup));
             let system = prompt::system(&role, &runtime, None);
             self.log.append(Event::SessionStarted { session: self.setup.session.clone(), role })?;
             self.log.append(Event::Prompt { system, runtime, tools: simplex_tools::specs() })?;
@@ -160,7 +157,7 @@ impl Session {
         let is_free = self.log.state().run.is_none() && self.stopping.get().is_none();
         let Some(input) = next.filter(|_| is_free) else { return Ok(()) };
         self.gate.report_ended_jobs(&self.log)?;
-        let runtime = self.runtime();
+        let runtime = prompt::runtime(&self.setup);
         if runtime != self.log.state().runtime {
             let text = prompt::from_worker(&format!("These sections have changed.\n\n{runtime}"));
             self.log.append(Event::RuntimeChanged { runtime, text })?;

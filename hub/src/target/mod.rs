@@ -72,7 +72,7 @@ const IF_PRESENT: &str = r#"[ -e "$1" ] && exec "$@"; echo '{"error":{"code":"no
 pub(crate) struct Target {
     runner: Runner,
     session: SessionId,
-    pub placement: Placement,
+    placement: Placement,
     grace_ms: String,
 }
 

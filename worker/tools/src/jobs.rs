@@ -122,10 +122,6 @@ impl Jobs {
         }
     }
 
-    pub fn shell_path(&self) -> &str {
-        self.shell
-    }
-
     /// How a job ended, which from then on counts as known; `None` while it runs.
     pub fn take_end(&self, id: JobId) -> Option<EndedJob> {
         match self.listed.borrow_mut().get_mut(&id) {
