@@ -60,6 +60,11 @@ export function notice(tone, ...children) {
   return el("div", `notice ${tone}`, ...children);
 }
 
+/** @param {string} title */
+export function setPageTitle(title) {
+  document.title = `${title} · Simplex`;
+}
+
 export function logo() {
   return el("img", { src: "/icon.svg", alt: "", className: "logo" });
 }

@@ -25,6 +25,21 @@ export function field(label, control, hint, beside) {
   return el("div", "field", caption, el("div", "row", control, beside), help);
 }
 
+/**
+ * A list of values for `input` to suggest. Its element must be in the page.
+ * @param {HTMLInputElement} input
+ */
+export function suggestions(input) {
+  const element = el("datalist", { id: randomId() });
+  input.setAttribute("list", element.id);
+  /** @param {string[]} values */
+  function offer(values) {
+    const options = values.map((value) => el("option", { value }));
+    fill(element, options);
+  }
+  return { element, offer };
+}
+
 /** @param {string} label */
 export function submitButton(label, look = "primary") {
   return el("button", { type: "submit", className: `button ${look}` }, label);

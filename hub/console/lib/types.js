@@ -9,8 +9,16 @@
  * @typedef {"local" | "docker" | "ssh" | "manual"} Target
  * @typedef {{name: string, image: string}} Container
  * @typedef {{text: string, reasoning: string, calls: Call[]}} Reply
- * @typedef {{outcome: string, text: string, usage: Usage, error?: Failure}} RunEnd
+ * @typedef {{outcome: string, text: string, usage: Usage, cost_usd: number | null,
+ *   error?: Failure}} RunEnd
  * @typedef {{summary: string, tokens_before: number, tokens_after: number}} Compaction
+ * @typedef {{attempt: number, delay_ms: number, error: Failure}} Retry
+ * @typedef {{from: string, to: string, error: Failure}} Fallback
+ * @typedef {{provider: string, model: string}} ModelName
+ * @typedef {{name: string, media_type: string, data: string}} Picture
+ * @typedef {{id: string, kind: string, text?: string, images?: Picture[]}} Input
+ * @typedef {{tokens: number | null, usd: number | null}} Limit
+ * @typedef {{scope: "request" | "session" | "day", limit: Limit}} BudgetReached
  */
 
 /**
@@ -26,20 +34,31 @@
  * @property {string | null} model
  * @property {string | null} workspace
  * @property {"ask" | "approve" | "deny"} approval
+ * @property {Usage} usage
+ * @property {number | null} cost_usd
+ * @property {{at: string, error: Failure}} [retry]
  * @property {Failure} [error]
  */
 
 /**
  * The stored events that the console shows. It passes over all others.
  * @typedef {{seq: number, time: string} & (
- *   | {type: "input", id: string, kind: string, text?: string}
+ *   | {type: "input"} & Input
  *   | {type: "run_started", input: string}
  *   | {type: "reply"} & Reply
- *   | {type: "retry", attempt: number, delay_ms: number, error: Failure}
+ *   | {type: "retry"} & Retry
+ *   | {type: "fallback"} & Fallback
+ *   | {type: "notice", text: string}
+ *   | {type: "model_chosen"} & ModelName
+ *   | {type: "model_in_use"} & ModelName
+ *   | {type: "amended", amendment: string}
+ *   | {type: "image_described", text: string}
+ *   | {type: "charged", purpose: string}
+ *   | {type: "budget_reached"} & BudgetReached
  *   | {type: "approval_requested"} & Approval
  *   | {type: "approval_resolved", id: string, decision: string, by: string}
  *   | {type: "tool_started", call: string}
- *   | {type: "tool_result", call: string, status: ToolStatus, text: string}
+ *   | {type: "tool_result", call: string, status: ToolStatus, text: string, images?: Picture[]}
  *   | {type: "job_started", job: number, command: string}
  *   | {type: "job_ended", job: number, status: string}
  *   | {type: "compaction_started"}
@@ -76,6 +95,14 @@
  * @property {boolean} self_hosted
  * @property {string | null} key_variable
  * @property {boolean} key_found
+ * @property {string[]} models
+ */
+
+/**
+ * @typedef {object} ListedModel
+ * @property {string} id
+ * @property {number | null} context_window
+ * @property {{input: number, output: number} | null} price In dollars per million tokens.
  */
 
 /**
