@@ -3,9 +3,11 @@
 import json
 import threading
 from collections import deque
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"prompt_tokens": 1200, "completion_tokens": 34}
+CUT = None
 
 
 def say(text: str) -> dict:
@@ -22,20 +24,28 @@ def call(name: str, **arguments) -> dict:
     return {"tool_calls": [{"index": 0, "id": "call_0", "type": "function", "function": function}]}
 
 
+@dataclass
+class Refusal:
+    status: int
+    message: str
+    retry_after: int | None = None
+
+
 class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = deque()
+        self.listing = None
         self.requests = []
         self.authorizations = []
 
-    def reply(self, *steps: dict | threading.Event):
-        """Adds one reply. A step is a piece to stream, or an event to wait for."""
+    def reply(self, *steps: dict | threading.Event | None):
+        """Adds one reply. A step is a piece to stream, an event to wait for, or `CUT`."""
         self.script.append(steps)
 
-    def refuse(self, status: int):
-        self.script.append(status)
+    def refuse(self, status: int, message: str = "", retry_after: int | None = None):
+        self.script.append(Refusal(status, message or f"Scripted {status}.", retry_after))
 
     def last_heard(self, role: str) -> list[str]:
         messages = self.requests[-1]["messages"]
@@ -43,18 +53,26 @@ class Model(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.server.listing is None or not self.path.endswith("/models"):
+            self.refuse(Refusal(404, "There is no such route."))
+        else:
+            self.begin(200, "application/json")
+            self.wfile.write(json.dumps({"data": self.server.listing}).encode())
+
     def do_POST(self):
         model = self.server
         model.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         model.authorizations.append(self.headers["Authorization"])
-        steps = model.script.popleft() if model.script else 400
-        if isinstance(steps, int):
-            self.begin(steps, "application/json")
-            self.wfile.write(json.dumps({"error": {"message": f"Scripted {steps}."}}).encode())
+        steps = model.script.popleft() if model.script else Refusal(400, "Scripted 400.")
+        if isinstance(steps, Refusal):
+            self.refuse(steps)
             return
         self.begin(200, "text/event-stream")
         finish = "stop"
         for step in steps:
+            if step is CUT:
+                return
             if isinstance(step, threading.Event):
                 step.wait()
                 continue
@@ -65,8 +83,14 @@ class Handler(BaseHTTPRequestHandler):
         self.chunk({"choices": [], "usage": USAGE})
         self.wfile.write(b"data: [DONE]\n\n")
 
-    def begin(self, status: int, content_type: str):
+    def refuse(self, refusal: Refusal):
+        self.begin(refusal.status, "application/json", refusal.retry_after)
+        self.wfile.write(json.dumps({"error": {"message": refusal.message}}).encode())
+
+    def begin(self, status: int, content_type: str, retry_after: int | None = None):
         self.send_response(status)
+        if retry_after is not None:
+            self.send_header("Retry-After", str(retry_after))
         self.send_header("Content-Type", content_type)
         self.end_headers()
 
