@@ -1,7 +1,7 @@
 // Starts the console, and shows the page that the address's hash names.
 
 import { conversationPage } from "./conversation/page.js";
-import { button, el, link, notice } from "./lib/dom.js";
+import { button, el, link, notice, setPageTitle } from "./lib/dom.js";
 import { messageOf } from "./lib/forms.js";
 import { followSessions } from "./lib/sessions.js";
 import { connectionNotice } from "./lib/stream.js";
@@ -63,7 +63,7 @@ async function navigate() {
   const page = await load(hash, signal).catch(failurePage);
   if (signal.aborted) return;
   shown = { hash, page };
-  document.title = `${page.title} · Simplex`;
+  setPageTitle(page.title);
   main.replaceChildren(page.element);
   main.inert = false;
   main.scrollTop = 0;

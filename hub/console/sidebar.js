@@ -71,7 +71,12 @@ function rowKeeper(list) {
     for (const session of sessions) {
       const known = rows.get(session.id);
       const row = known?.row ?? link(`#/${pathOf("sessions", session.id)}`, "");
-      const shows = JSON.stringify([session.status, session.title, session.workspace]);
+      const shows = JSON.stringify([
+        session.status,
+        session.retry,
+        session.title,
+        session.workspace,
+      ]);
       if (shows !== known?.shows) fillRow(row, session);
       rows.set(session.id, { row, shows });
       if (row === next) next = row.nextElementSibling;

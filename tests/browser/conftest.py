@@ -1,5 +1,7 @@
 """Fixtures: a Hub, a scripted model, and a Chromium page that must log no error."""
 
+import json
+import re
 import shutil
 import threading
 
@@ -67,11 +69,30 @@ def page(browser):
 
 @pytest.fixture
 def open_session(hub, model, page, workspace):
-    """Signs in, and opens an idle session with the scripted model."""
+    """Signs in, and opens an idle session with the scripted model.
 
-    def open_with(approval: str):
+    Keywords replace keys of the worker file. Each of `providers` is that model, with these keys.
+    """
+
+    def open_with(approval: str, providers: dict | None = None, **keys):
         form = {"provider": "server", "base_url": model.url, "model": "scripted"}
-        files = {"launch": "local", "worker": hub.api("providers", form)["worker"]}
+        files = {
+            "launch": "local",
+            "worker": hub.api("providers", {**form, "context_window": 128_000})["worker"],
+        }
+        if providers:
+            usual = {
+                "plugin": "chat-completions",
+                "endpoint": {"base_url": model.url},
+                "model": "scripted",
+                "context_window": 128_000,
+            }
+            keys["providers"] = {name: usual | own for name, own in providers.items()}
+        file = hub.data / "configs/worker/server.yaml"
+        text = file.read_text()
+        for key, value in keys.items():
+            text = re.sub(rf"(?m)^{key}:.*\n( .*\n)*", "", text) + f"{key}: {json.dumps(value)}\n"
+        file.write_text(text)
         session = hub.api("sessions", {**files, "workspace": str(workspace), "approval": approval})
         page.goto(f"{hub.link}#/sessions/{session['id']}")
         expect_status(page, "Idle")

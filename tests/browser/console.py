@@ -1,5 +1,7 @@
 """Steps that many tests take in the console."""
 
+import json
+
 from playwright.sync_api import Locator, Page, expect
 
 
@@ -29,6 +31,14 @@ def send(page: Page, text: str):
 def choose_action(page: Page, name: str):
     button(page, "Actions").click()
     button(page, name).click()
+
+
+def replay(page: Page, *events: dict):
+    """Reloads a session's page with these in place of its stream, for what no real run gives."""
+    stamped = ({"seq": seq, "time": "2020-01-01T00:00:00Z", **e} for seq, e in enumerate(events, 1))
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in stamped)
+    page.route("**/events?*", lambda route: route.fulfill(body=body), times=1)
+    page.reload()
 
 
 def expect_status(page: Page, status: str):

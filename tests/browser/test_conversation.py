@@ -158,7 +158,7 @@ def test_a_failed_run_shows_its_retry_and_can_be_continued(open_session, model, 
     model.refuse(400)
     model.reply(say("Recovered."))
     send(page, "Try.")
-    expect(page.get_by_text("Retry 1")).to_contain_text("Scripted 503.")
+    expect(page.locator(".outage summary")).to_contain_text("Scripted 503.")
     expect(page.locator(".notice:visible")).to_contain_text(["Scripted 400."])
     button(page, "Continue").click()
     expect(messages(page)).to_have_text(["Try.", "Recovered."])
@@ -204,6 +204,7 @@ def test_a_session_is_compacted_reconfigured_stopped_and_deleted(open_session, h
     send(page, "Go.")
     choose_action(page, "Compact")
     expect(page.get_by_text("Compacted from about")).to_be_visible()
+    assert "handoff summary" in model.last_heard("user")[-1]
 
     file = hub.data / "configs/worker/server.yaml"
     file.write_text(file.read_text().replace('"scripted"', "newer"))

@@ -16,7 +16,7 @@ def test_a_task_is_approved_and_its_conversation_survives_restarts(hub, model, p
     page.get_by_label("Model", exact=True).fill("scripted")
     expect(page.get_by_label("API key")).to_have_attribute("type", "password")
     page.get_by_label("API key").fill(KEY)
-    with page.expect_response(lambda response: response.request.method == "POST") as saved:
+    with page.expect_response(lambda response: response.url.endswith("/providers")) as saved:
         button(page, "Save provider").click()
     assert saved.value.json() == {"worker": "server"}
 
@@ -36,7 +36,7 @@ def test_a_task_is_approved_and_its_conversation_survives_restarts(hub, model, p
     button(page, "Approve").click()
     said = ["Write a greeting.", "I will write it.", "It is written."]
     expect(messages(page)).to_have_text(said)
-    expect(page.get_by_text("2,400 tokens in, 68 out")).to_be_visible()
+    expect(page.get_by_text("2,400 tokens in, 68 out · cost unknown")).to_be_visible()
 
     for question, answer, stops_worker in [("Again?", "Yes.", False), ("Still?", "Still.", True)]:
         hub.stop()

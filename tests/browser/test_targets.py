@@ -124,6 +124,11 @@ def test_a_worker_connects_as_the_page_says(hub, model, page, workspace):
             expect(messages(page)).to_have_text(["Show me around.", "Connected by hand."])
             expect(card).to_be_hidden()
             expect(page.locator("main header")).to_contain_text("manual")
+            choose_action(page, "Switch model…")
+            expect(page.get_by_role("textbox", name="Provider")).to_have_value("primary")
+            page.get_by_label("Model", exact=True).fill("newer")
+            button(page, "Switch").click()
+            expect(page.locator(".marker")).to_contain_text("Switched to newer (primary)")
         finally:
             worker.kill()
 

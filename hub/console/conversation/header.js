@@ -1,17 +1,20 @@
 // A session's title and status, and the menu of what can be done to it.
 
+import { cost, tokensOf } from "../lib/amounts.js";
 import { control } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { APPROVAL_MODES, statusOf, titleOf } from "../lib/sessions.js";
 import { askToApply, askToDelete, askToRebuild } from "./dialogs.js";
+import { askToSwitch } from "./model-dialog.js";
 
-/** @import {Session} from "../lib/types.js" */
+/** @import {ModelName, Session} from "../lib/types.js" */
 
 /**
  * @param {Session} session
  * @param {(action: () => unknown) => void} attempt Runs an action and shows its failure.
+ * @param {() => ModelName | undefined} currentModel
  */
-export function createHeader(session, attempt) {
+export function createHeader(session, attempt, currentModel) {
   const heading = el("div", "heading");
   const menu = el("div", { className: "menu", popover: "auto" });
   const opener = el("button", { className: "button", popoverTargetElement: menu }, "Actions");
@@ -28,6 +31,7 @@ export function createHeader(session, attempt) {
     return menu.appendChild(el("button", { className: "item", onclick }, label));
   }
 
+  item("Switch model…", () => askToSwitch(session, currentModel()));
   item("Compact", () => control(session.id, "compact"));
   const stop = item("Stop", () => control(session.id, "stop"));
   item("Apply configuration…", () => askToApply(session));
@@ -37,14 +41,15 @@ export function createHeader(session, attempt) {
   /** @param {Session} latest */
   function update(latest) {
     session = latest;
-    const { model, approval, target, container, workspace } = session;
+    const { model, approval, target, container, workspace, usage, cost_usd } = session;
     const place = target !== "local" && (container ? `${target}: ${container}` : target);
     const facts = [model, approval !== "ask" && APPROVAL_MODES[approval], place, workspace];
     const about = facts.filter(Boolean).join(" · ");
     const details = el("span", { className: "truncate", title: about }, about);
+    const spent = el("span", { className: "cost", title: tokensOf(usage) }, cost(cost_usd));
     fill(heading, [
       el("h1", "truncate", titleOf(session)),
-      el("div", "meta", statusOf(session), details),
+      el("div", "meta", statusOf(session), usage.input + usage.output > 0 && spent, details),
     ]);
     stop.disabled = session.status === "stopped";
   }

@@ -1,7 +1,7 @@
 // A session's page: joins its header, transcript and composer to the Hub's streams.
 
 import { api, control, pathOf } from "../lib/api.js";
-import { button, el, fill, notice, setText } from "../lib/dom.js";
+import { button, el, fill, notice, setPageTitle, setText } from "../lib/dom.js";
 import { Attempts } from "../lib/forms.js";
 import { titleOf, watchSessions } from "../lib/sessions.js";
 import { follow } from "../lib/stream.js";
@@ -11,7 +11,7 @@ import { createHeader } from "./header.js";
 import { createScroller } from "./scroller.js";
 import { Transcript } from "./transcript.js";
 
-/** @import {Delta, Page, Session, StoredEvent} from "../lib/types.js" */
+/** @import {Delta, Input, Page, Session, StoredEvent} from "../lib/types.js" */
 
 /**
  * What the Hub warned of when this tab created a session, by its id.
@@ -32,13 +32,17 @@ const ACTIVITIES = new Map([
  */
 export async function conversationPage(id, signal) {
   const path = pathOf("sessions", id);
-  /** @type {[Session, {inputs: {id: string, kind: string, text?: string}[]}]} */
+  /** @type {[Session, {inputs: Input[]}]} */
   let [session, outbox] = await Promise.all([api("GET", path), api("GET", `${path}/outbox`)]);
 
   const attempts = new Attempts();
   const order = (/** @type {string} */ verb) => () => attempts.run(() => control(id, verb));
-  const header = createHeader(session, (action) => attempts.run(action));
-  const transcript = new Transcript(order("continue"));
+  const transcript = new Transcript(id, order("continue"), signal);
+  const header = createHeader(
+    session,
+    (action) => attempts.run(action),
+    () => transcript.models.current,
+  );
   for (const input of outbox.inputs) transcript.requests.add(input);
   const cancel = button("Cancel run", order("cancel"));
   const stopJobs = button("Stop jobs", order("stop-jobs"));
@@ -50,18 +54,23 @@ export async function conversationPage(id, signal) {
   const queue = transcript.requests.element;
   const entries = [transcript.element, activity, queue, connect.element, noWorker];
   const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
-  const composer = createComposer(id, [stopJobs, cancel], (message) => {
-    transcript.requests.add({ ...message, kind: "message" });
-    scroller.toEnd();
-  });
+  const composer = createComposer(id, [stopJobs, cancel], showSent, signal);
   const footer = el("footer", "column", attempts.element, composer);
+
+  /** @param {import("./composer.js").Draft} message */
+  function showSent({ id, text, images }) {
+    const previews = images.map(({ preview }) => preview);
+    transcript.requests.add({ id, text, kind: "message" }, previews);
+    scroller.toEnd();
+  }
 
   function showState() {
     const isBusy = session.status === "running" || session.status === "waiting";
     cancel.hidden = !isBusy;
     stopJobs.hidden = isBusy || transcript.jobs.size === 0;
     const isAwaited = session.target === "manual" && session.status === "starting";
-    setText(activity, isAwaited ? "Waiting for a worker…" : (ACTIVITIES.get(session.status) ?? ""));
+    const doing = session.retry ? "" : (ACTIVITIES.get(session.status) ?? "");
+    setText(activity, isAwaited ? "Waiting for a worker…" : doing);
     // A failed run is in the transcript. A worker that cannot start logs nothing.
     const outlook = session.status === "unreachable" ? "\nThe Hub keeps trying." : "";
     setText(whyNoWorker, (session.error?.message ?? "") + outlook);
@@ -71,6 +80,7 @@ export async function conversationPage(id, signal) {
   /** @param {Session} latest */
   function showSession(latest) {
     session = latest;
+    if (!signal.aborted) setPageTitle(titleOf(session));
     header.update(session);
     connect.update(session);
     showState();

@@ -1,6 +1,7 @@
 // The user's requests. Each waits in a queue under the transcript until its run starts.
 
 import { el } from "../lib/dom.js";
+import { storedThumbnail } from "./pictures.js";
 import { clipped } from "./text.js";
 
 const LABELS = new Map([
@@ -18,13 +19,17 @@ export class Requests {
 
   /**
    * Ignores an id that it has seen, and input that gets no run of its own.
-   * @param {{id: string, kind: string, text?: string}} input
+   * @param {import("../lib/types.js").Input} input
+   * @param {HTMLElement[]} [previews] Of the images in a message that this tab has just sent.
    */
-  add({ id, kind, text }) {
+  add({ id, kind, text, images = [] }, previews) {
+    if (this.#known.has(id)) return;
     const label = LABELS.get(kind);
-    const content = text ? clipped("message", text) : label && el("span", "hint", label);
-    if (!content || this.#known.has(id)) return;
-    const request = el("div", "request", content, el("span", "hint", "Queued"));
+    const content = text?.trim() ? clipped("message", text) : label && el("span", "hint", label);
+    const thumbnails = previews ?? images.map(storedThumbnail);
+    const pictures = thumbnails.length > 0 && el("div", "pictures", ...thumbnails);
+    if (!content && !pictures) return;
+    const request = el("div", "request", pictures, content, el("span", "hint", "Queued"));
     this.#known.set(id, this.element.appendChild(request));
   }
 

@@ -1,5 +1,6 @@
 // Shows untrusted text: clipped when it is long, or exactly when a decision rests on it.
 
+import { count } from "../lib/amounts.js";
 import { button, el, fill } from "../lib/dom.js";
 
 const END_LINES = 8;
@@ -47,13 +48,6 @@ export function clipped(className, text) {
   const more = () => button(label, () => fill(block, [whole]), "more");
   fill(block, isShort ? [whole] : [head, more(), tail]);
   return block;
-}
-
-const NUMBERS = new Intl.NumberFormat("en");
-
-/** @param {number} number */
-export function count(number) {
-  return NUMBERS.format(number);
 }
 
 /**

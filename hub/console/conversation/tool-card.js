@@ -1,15 +1,16 @@
 // One tool call: what was asked, its live output, and how it ended.
 
 import { el } from "../lib/dom.js";
+import { storedThumbnail } from "./pictures.js";
 import { argumentsOf, clipped, exact, withoutTerminalCodes } from "./text.js";
 
-/** @import {Call, ToolStatus} from "../lib/types.js" */
+/** @import {Call, Picture, ToolStatus} from "../lib/types.js" */
 
 const LIVE_CHARACTERS = 16_000;
 const SUBJECT_CHARACTERS = 300;
 /** The first of these that a call has is its headline. */
 const SUBJECTS = ["command", "pattern", "path", "action"];
-/** Calls that only look stay folded, unless they fail. */
+/** Calls that only look stay folded, unless they fail or bring a picture. */
 const FOLDED = ["read_file", "grep", "glob"];
 
 /**
@@ -95,11 +96,14 @@ export class ToolCard {
   /**
    * @param {ToolStatus} status
    * @param {string} text
+   * @param {Picture[]} images
    */
-  finish(status, text) {
+  finish(status, text, images = []) {
     this.setStatus(status);
     this.#liveBox.remove();
     if (text) this.element.append(clipped("code output", withoutTerminalCodes(text)));
-    if (status !== "ok") this.element.open = true;
+    if (images.length > 0)
+      this.element.append(el("div", "pictures", ...images.map(storedThumbnail)));
+    if (status !== "ok" || images.length > 0) this.element.open = true;
   }
 }

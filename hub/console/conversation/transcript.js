@@ -1,19 +1,34 @@
 // Turns a session's events into entries. It only appends or touches the entry that an event is
 // about, and never measures the page.
 
+import { cost, count, tokensOf } from "../lib/amounts.js";
 import { button, el, notice } from "../lib/dom.js";
 import { approvalCard } from "./approval-card.js";
+import { budgetCard } from "./budget-card.js";
+import { ModelNews } from "./model-news.js";
+import { Outage } from "./outage.js";
 import { Fold, Prose } from "./prose.js";
 import { Requests } from "./requests.js";
-import { count, exact } from "./text.js";
+import { exact } from "./text.js";
 import { ToolCard } from "./tool-card.js";
 
-/** @import {Approval, Compaction, Delta, Reply, RunEnd, StoredEvent} from "../lib/types.js" */
+/** @import {Approval, BudgetReached, Compaction, Delta} from "../lib/types.js" */
+/** @import {Reply, RunEnd, StoredEvent} from "../lib/types.js" */
 
 const OUTCOMES = new Map([
   ["cancelled", "Cancelled"],
   ["interrupted", "Interrupted"],
   ["limit", "Limit reached"],
+]);
+
+/** `fill_turns` takes nothing from the model, so it is not told. */
+const AMENDMENTS = new Map([
+  ["drop_reasoning", "The provider refused the earlier reasoning, so it is no longer sent."],
+  [
+    "withhold_new_images",
+    "The provider refused the latest images, so the model does not see them.",
+  ],
+  ["withhold_images", "The provider refused the images so far, so the model does not see them."],
 ]);
 
 const REBUILT = "Rebuilt from the Hub’s copy. Recent work may be missing.";
@@ -38,6 +53,7 @@ class ReplyEntry {
 
 export class Transcript {
   requests = new Requests();
+  models = new ModelNews();
   element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
   /** The last event shown. */
   seq = 0;
@@ -54,11 +70,25 @@ export class Transcript {
   #draft;
   /** @type {Fold | undefined} */
   #compaction;
+  /** @type {Outage | undefined} Until a model call succeeds or the run ends. */
+  #outage;
+  /** @type {BudgetReached | undefined} In this run. */
+  #reached;
+  /** @type {HTMLElement | undefined} */
+  #budgetCard;
   #hasReply = false;
   #continue;
+  #session;
+  #signal;
 
-  /** @param {() => void} onContinue */
-  constructor(onContinue) {
+  /**
+   * @param {string} session
+   * @param {() => void} onContinue
+   * @param {AbortSignal} signal
+   */
+  constructor(session, onContinue, signal) {
+    this.#session = session;
+    this.#signal = signal;
     this.#continue = button("Continue", onContinue);
   }
 
@@ -75,6 +105,7 @@ export class Transcript {
   /** @param {Delta} delta */
   #stream(delta) {
     const { text, start } = delta;
+    if (text && delta.stream !== "output") this.#outage?.endWait();
     if (delta.stream === "output") this.#calls.get(delta.call)?.write(text, start);
     else if (delta.stream === "summary") this.#compaction?.prose.write(text, start);
     else if (!this.#compaction) this.#openDraft().write(delta.stream, text, start);
@@ -90,7 +121,26 @@ export class Transcript {
       case "reply":
         return this.#reply(event);
       case "retry":
-        return this.#retry(event.attempt, event.delay_ms, event.error.message);
+        return this.#failCall().retry(event);
+      case "fallback":
+        this.models.fallback = event.to;
+        return this.#failCall().fallBack(event);
+      case "notice":
+        return this.element.append(notice("info", event.text));
+      case "model_chosen":
+        return this.#remark("marker", this.models.choose(event));
+      case "model_in_use":
+        return this.#remark("marker", this.models.use(event));
+      case "amended":
+        return this.#remark("amendment", AMENDMENTS.get(event.amendment));
+      case "image_described":
+        return this.#describeImage(event.text);
+      case "charged":
+        if (event.purpose === "summary") this.#compaction?.prose.write("", true);
+        return;
+      case "budget_reached":
+        this.#reached = event;
+        return;
       case "approval_requested":
         return this.#ask(event);
       case "approval_resolved":
@@ -98,7 +148,7 @@ export class Transcript {
       case "tool_started":
         return this.#calls.get(event.call)?.setStatus("running");
       case "tool_result":
-        return this.#calls.get(event.call)?.finish(event.status, event.text);
+        return this.#calls.get(event.call)?.finish(event.status, event.text, event.images);
       case "job_started":
         return this.#startJob(event.job, event.command);
       case "job_ended":
@@ -108,10 +158,18 @@ export class Transcript {
       case "compacted":
         return this.#endCompaction(event);
       case "rebuilt":
-        return this.element.append(el("p", "aside marker", REBUILT));
+        return this.#remark("marker", REBUILT);
       case "run_finished":
         return this.#endRun(event);
     }
+  }
+
+  /**
+   * @param {string} look
+   * @param {string | undefined} text
+   */
+  #remark(look, text) {
+    if (text) this.element.append(el("p", `aside ${look}`, text));
   }
 
   #openDraft() {
@@ -130,6 +188,9 @@ export class Transcript {
   /** @param {string} input */
   #startRun(input) {
     this.#continue.remove();
+    this.#budgetCard?.remove();
+    this.#reached = undefined;
+    this.models.fallback = "";
     this.#hasReply = false;
     this.element.append(this.requests.start(input) ?? "");
   }
@@ -142,21 +203,34 @@ export class Transcript {
       this.#draft = undefined;
     }
     this.#dropDraft();
+    this.#endOutage();
     this.#hasReply = true;
     this.#calls = new Map(calls.map((call) => [call.id, new ToolCard(call)]));
     for (const card of this.#calls.values()) this.element.append(card.element);
   }
 
-  /**
-   * @param {number} attempt
-   * @param {number} delayMs
-   * @param {string} why
-   */
-  #retry(attempt, delayMs, why) {
+  /** Voids what the call has streamed, and returns the entry that is to tell of it. */
+  #failCall() {
     this.#dropDraft();
     this.#compaction?.prose.write("", true);
-    const seconds = Math.ceil(delayMs / 100) / 10;
-    this.element.append(el("p", "aside", `Retry ${attempt}, after ${seconds} s: ${why}`));
+    if (!this.#outage) {
+      this.#outage = new Outage(this.#signal);
+      this.element.append(this.#outage.element);
+    }
+    return this.#outage;
+  }
+
+  #endOutage() {
+    this.#outage?.endWait();
+    this.#outage = undefined;
+  }
+
+  /** @param {string} text */
+  #describeImage(text) {
+    this.#endOutage();
+    const { element, prose } = new Fold("description", "What the model was told of an image");
+    prose.write(text, true);
+    this.element.append(element);
   }
 
   /**
@@ -202,6 +276,7 @@ export class Transcript {
   }
 
   #startCompaction() {
+    this.#endOutage();
     this.#dropDraft();
     this.#compaction?.element.remove();
     this.#compaction = new Fold("compaction", "Compacting the conversation…");
@@ -214,11 +289,13 @@ export class Transcript {
     const { label, prose } = this.#compaction ?? this.#startCompaction();
     label.textContent = `Compacted from about ${count(tokens_before)} to ${count(tokens_after)} tokens`;
     prose.write(summary, true);
+    this.#endOutage();
     this.#compaction = undefined;
   }
 
   /** @param {RunEnd} end */
-  #endRun({ outcome, text, usage, error }) {
+  #endRun({ outcome, text, usage, cost_usd, error }) {
+    this.#endOutage();
     this.#dropDraft();
     this.#closeApproval(false);
     this.#compaction?.element.remove();
@@ -229,9 +306,10 @@ export class Transcript {
       this.failure = error.message;
       this.element.append(notice("error", el("span", {}, error.message), this.#continue));
     }
-    const cached = usage.cached > 0 ? ` (${count(usage.cached)} cached)` : "";
-    const tokens = `${count(usage.input)} tokens in${cached}, ${count(usage.output)} out`;
-    const facts = [OUTCOMES.get(outcome), usage.input + usage.output > 0 && tokens].filter(Boolean);
-    if (facts.length > 0) this.element.append(el("p", "aside run-end", facts.join(" · ")));
+    if (error?.kind === "budget" && this.#reached) {
+      this.#budgetCard = this.element.appendChild(budgetCard(this.#session, this.#reached));
+    }
+    const spent = usage.input + usage.output > 0 ? [tokensOf(usage), cost(cost_usd)] : [];
+    this.#remark("run-end", [OUTCOMES.get(outcome), ...spent].filter(Boolean).join(" · "));
   }
 }

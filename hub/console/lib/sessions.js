@@ -50,6 +50,8 @@ export function titleOf(session) {
 }
 
 /** @param {Session} session */
-export function statusOf({ status }) {
+export function statusOf({ status, retry }) {
+  if (retry)
+    return el("span", { className: "status retrying", title: retry.error.message }, "Retrying");
   return el("span", `status ${status}`, STATUSES[status]);
 }
