@@ -30,3 +30,8 @@ fn printable(text: &str) -> String {
     }
     shown
 }
+
+/// Replaces the last line of standard error, which must be a terminal. `text` is our own.
+pub fn rewrite_line(text: &str) {
+    let _ = write!(io::stderr(), "\r\x1b[K{text}");
+}

@@ -1,20 +1,24 @@
 # What a worker runs: its model, limits and storage. A session takes a copy when it is created.
 providers:
   primary:
-    plugin: deepseek # or chat-completions, for any compatible server; or demo
+    plugin: deepseek # or anthropic, openai, google, openrouter, qwen, glm, ollama, chat-completions, demo
     endpoint:
-      base_url: https://api.deepseek.com
+      base_url: https://api.deepseek.com # remove it for the plugin's own
       auth:
-        scheme: bearer # or custom_header, or none
         api_key: ${DEEPSEEK_API_KEY}
     model: deepseek-flash
     config:
       reasoning_effort: high
     retry:
-      max_attempts: 10 # retries after the first attempt
+      max_attempts: 5 # retries after the first attempt, before any fallback
       initial_backoff_ms: 500
       max_backoff_ms: 120000
-driver_model: primary
+      keep_trying_ms: 86400000 # wait out an outage of up to a day
+    # fallbacks: [other] # providers to try when this one fails
+driver_model: primary # see also compact_model, utility_model and modality_assist_model
+
+budget: # there can also be one for a session, and for a day
+  request: {tokens: 500000000, usd: 100}
 
 # The Hub fills the {{markers}}. Remove their keys to use this file with `simplex run`.
 client:

@@ -164,7 +164,7 @@ impl Attempt<'_> {
         if is_relayed {
             settings.leave_key_with_hub();
         } else if launch.target.kind != TargetKind::Local {
-            settings.provider.if_unreachable = NO_ROUTE.into();
+            settings.providers.for_each(|provider| provider.if_unreachable = NO_ROUTE.into());
         }
         settings.hints.extend(is_read_only.then(|| READ_ONLY.to_owned()));
         // A worker that Stop had to kill did not crash.
@@ -175,6 +175,7 @@ impl Attempt<'_> {
             approval: session.approval,
             workspace,
             directory: Some(directory),
+            ledger: None,
             private: vec![hub.data_dir.clone(), placement.root.into()],
             keeps_env: target.keeps_env(),
             last_exit,

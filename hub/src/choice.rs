@@ -70,7 +70,7 @@ impl Choice {
             copies,
             kind,
             mask: Mask::new(&plan.settings.secrets),
-            model: Some(plan.settings.provider.model),
+            model: Some(plan.settings.providers.driver.model),
             warnings: plan.warnings.iter().map(ToString::to_string).collect(),
         })
     }

@@ -1,6 +1,7 @@
 //! The Hub: the library, the sessions and their workers, the API and the console.
 
 mod api;
+mod asks;
 mod attend;
 mod choice;
 mod error;

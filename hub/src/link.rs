@@ -4,21 +4,18 @@ use std::{io, time::Duration};
 
 use simplex_schemas::{
     event::{Failure, FailureKind},
-    frame::{Down, ModelRequest, PROTOCOL, Up, Welcome},
+    frame::{Ask, Down, PROTOCOL, Up, Welcome},
     record::Head,
 };
 use simplex_system::wire::{Reader, Writer};
-use tokio::{
-    sync::{mpsc, watch},
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
     Hub,
+    asks::{self, Asked},
     error::HubError,
     plan::Copies,
     registry::{Phase, SessionKey},
-    relay,
     supervisor::Slot,
     target::Connection,
 };
@@ -96,7 +93,7 @@ impl Link<'_> {
             _ => return Err(broke_protocol("it did not answer the welcome")),
         }
         let ((requests, requested), (relayed, answers)) =
-            (watch::channel(None), mpsc::channel(WAITING_ANSWERS));
+            (mpsc::channel(WAITING_ANSWERS), mpsc::channel(WAITING_ANSWERS));
         let deliver = async {
             // A failed write is left for the reader to notice, after the worker's last frames.
             match self.deliver(&mut writer, answers).await {
@@ -105,10 +102,10 @@ impl Link<'_> {
             }
         };
         tokio::select! {
-                   ended = self.receive(&mut reader, head, &requests) => ended,
-        never = relay::serve(self.hub, self.copies, requested, relayed) => never,
-                   ended = deliver => ended,
-               }
+            ended = self.receive(&mut reader, head, &requests) => ended,
+            never = asks::serve(self, requested, relayed) => never,
+            ended = deliver => ended,
+        }
     }
 
     async fn welcome(&self, writer: &mut Writer<Down>, welcome: Welcome) -> Result<(), End> {
@@ -159,7 +156,7 @@ impl Link<'_> {
         &self,
         reader: &mut Reader<Up>,
         mut head: Head,
-        requests: &watch::Sender<Option<ModelRequest>>,
+        requests: &mpsc::Sender<Asked>,
     ) -> Result<(), End> {
         let mut last_body = String::new();
         loop {
@@ -186,13 +183,15 @@ impl Link<'_> {
             match frame.transpose()? {
                 None | Some(Up::Event(_)) => {}
                 Some(Up::Delta(delta)) => self.slot.live.send_modify(|live| live.push(delta)),
-                Some(Up::Model(request)) => {
-                    let made_up =
-                        || broke_protocol("a model request is too long, or builds on none");
-                    let whole =
-                        request.map(|request| request.restore(&mut last_body).ok_or_else(made_up));
-                    requests.send_replace(whole.transpose()?);
+                Some(Up::Ask { id, mut ask }) => {
+                    if let Ask::Model(request) = ask {
+                        let made_up =
+                            || broke_protocol("a model request is too long, or builds on none");
+                        ask = Ask::Model(request.restore(&mut last_body).ok_or_else(made_up)?);
+                    }
+                    let _ = requests.send((id, Some(ask))).await;
                 }
+                Some(Up::CallOff { id }) => drop(requests.send((id, None)).await),
                 Some(Up::Bye) => return Ok(()),
                 Some(Up::Failed(failure)) => return Err(End::Failed(failure)),
                 Some(Up::Hello { .. } | Up::Ready) => return Err(broke_protocol("it began again")),

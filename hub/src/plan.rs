@@ -124,7 +124,7 @@ pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Pr
                 prompt: &|path| hub.library.find(Kind::Prompts, path),
             };
             let settings = file.resolve(Control::Hub, &lookup);
-            (settings.map(|settings| Some(settings.provider.model)), file.warnings)
+            (settings.map(|settings| Some(settings.providers.driver.model)), file.warnings)
         }
     };
     let warnings = warnings.iter().map(Problem::to_string).collect();

@@ -2,7 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use simplex_schemas::config::{Control, Lookup, Source, WorkerFile};
+use simplex_schemas::{
+    config::{Control, Lookup, Plugin, Source, WorkerFile},
+    event::Limit,
+    mask::Mask,
+    provider::Provider,
+    settings::Settings,
+};
 
 use crate::{
     Hub,
@@ -11,60 +17,38 @@ use crate::{
 };
 
 const MAX_KEY_BYTES: usize = 4096;
+const TEMPLATE: &str = "worker/default.yaml";
 
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Preset {
     id: &'static str,
     label: &'static str,
     #[serde(skip)]
-    plugin: &'static str,
-    base_url: Option<&'static str>,
+    pub plugin: Plugin,
     /// The form asks for `base_url`, and a key is optional.
     self_hosted: bool,
-    pub key_variable: Option<&'static str>,
     model: Option<&'static str>,
 }
 
-const fn hosted(
-    id: &'static str,
-    label: &'static str,
-    url: &'static str,
-    key: &'static str,
-) -> Preset {
-    Preset { id, label, base_url: Some(url), key_variable: Some(key), self_hosted: false, ..SERVER }
+const fn hosted(plugin: Plugin, label: &'static str, model: Option<&'static str>) -> Preset {
+    Preset { id: plugin.preset().name, label, plugin, self_hosted: false, model }
 }
 
-const SERVER: Preset = Preset {
-    id: "server",
-    label: "Another server",
-    plugin: "chat-completions",
-    base_url: None,
-    self_hosted: true,
-    key_variable: None,
-    model: None,
-};
-
-pub(crate) const PRESETS: [Preset; 8] = [
+pub(crate) const PRESETS: [Preset; 10] = [
+    hosted(Plugin::Deepseek, "DeepSeek", Some("deepseek-flash")),
+    hosted(Plugin::Openai, "OpenAI", Some("gpt-6.2-sol")),
+    hosted(Plugin::Anthropic, "Anthropic", Some("claude-opus-5-6")),
+    hosted(Plugin::Google, "Google", Some("gemini-4-hydrogen")),
+    hosted(Plugin::Openrouter, "OpenRouter", None),
+    hosted(Plugin::Qwen, "Qwen", Some("qwen3.8-flash")),
+    hosted(Plugin::Glm, "GLM", Some("glm-5.4")),
+    Preset { self_hosted: true, ..hosted(Plugin::Ollama, "Ollama", None) },
     Preset {
-        plugin: "deepseek",
-        model: Some("deepseek-flash"),
-        ..hosted("deepseek", "DeepSeek", "https://api.deepseek.com", "DEEPSEEK_API_KEY")
+        id: "server",
+        self_hosted: true,
+        ..hosted(Plugin::ChatCompletions, "Another server", None)
     },
-    hosted("openai", "OpenAI", "https://api.openai.com", "OPENAI_API_KEY"),
-    hosted("anthropic", "Anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    hosted("openrouter", "OpenRouter", "https://openrouter.ai/api", "OPENROUTER_API_KEY"),
-    Preset {
-        model: Some("qwen3.8-flash"),
-        ..hosted(
-            "qwen",
-            "Qwen",
-            "https://maas.qianwenaiapi.com/compatible-mode",
-            "DASHSCOPE_API_KEY",
-        )
-    },
-    Preset { id: "ollama", label: "Ollama", base_url: Some("http://127.0.0.1:11434"), ..SERVER },
-    SERVER,
-    Preset { id: "demo", label: "Scripted demo", plugin: "demo", self_hosted: false, ..SERVER },
+    hosted(Plugin::Demo, "Scripted demo", None),
 ];
 
 #[derive(Deserialize)]
@@ -75,17 +59,34 @@ pub(crate) struct Form {
     model: Option<String>,
     context_window: Option<u64>,
     api_key: Option<String>,
+    /// For a request.
+    budget: Option<Limit>,
 }
 
 fn filled(field: &Option<String>) -> Option<&str> {
     field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name.
-pub(crate) fn add(hub: &Hub, form: &Form) -> Result<String> {
-    let preset = PRESETS.iter().find(|preset| preset.id == form.provider);
+/// The limit on a request that the form starts with.
+pub(crate) fn shipped_budget(hub: &Hub) -> Option<Limit> {
+    let text = hub.library.shipped.get(TEMPLATE)?.into();
+    Some(WorkerFile::parse(Source { name: TEMPLATE.into(), text }).ok()?.budget().request)
+}
+
+/// A form that makes a usable worker file.
+struct Filled {
+    preset: Preset,
+    text: String,
+    /// The one that holds the key.
+    variable: Option<String>,
+    settings: Settings,
+}
+
+fn fill(hub: &Hub, form: &Form) -> Result<Filled> {
+    let preset = PRESETS.into_iter().find(|preset| preset.id == form.provider);
     let preset = preset.ok_or_else(|| HubError::Invalid("There is no such provider.".into()))?;
-    let base_url = filled(&form.base_url).filter(|_| preset.self_hosted).or(preset.base_url);
+    let defaults = preset.plugin.preset();
+    let base_url = filled(&form.base_url).filter(|_| preset.self_hosted).or(defaults.base_url);
     let typed = filled(&form.api_key);
     if typed.is_some_and(|key| key.len() > MAX_KEY_BYTES) {
         return Err(HubError::Invalid("That is too long for a key. Copy it again.".into()));
@@ -94,10 +95,21 @@ pub(crate) fn add(hub: &Hub, form: &Form) -> Result<String> {
     let for_server = |url: &str| {
         format!("SERVER_KEY_{}", blake3::hash(url.as_bytes()).to_hex()[..8].to_uppercase())
     };
-    let variable = preset.key_variable.map(String::from).or(typed.and(base_url).map(for_server));
-    let text = worker_file(hub, preset, form, base_url, variable.as_deref());
-    check(hub, &text, typed)?;
-    if let (Some(variable), Some(key)) = (&variable, typed) {
+    let variable = defaults.key_variable.map(String::from).or(typed.and(base_url).map(for_server));
+    let text = worker_file(hub, &preset, form, base_url, variable.as_deref());
+    Ok(Filled { preset, settings: check(hub, &text, typed)?, text, variable })
+}
+
+/// The provider of a form that need have no model yet, and a mask for its key.
+pub(crate) fn provider(hub: &Hub, form: Form) -> Result<(Provider, Mask)> {
+    let Filled { settings, .. } = fill(hub, &Form { model: Some("any".into()), ..form })?;
+    Ok((settings.providers.driver, Mask::new(&settings.secrets)))
+}
+
+/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name.
+pub(crate) fn add(hub: &Hub, form: &Form) -> Result<String> {
+    let Filled { preset, text, variable, .. } = fill(hub, form)?;
+    if let (Some(variable), Some(key)) = (&variable, filled(&form.api_key)) {
         hub.keys.set(variable, key)?;
     }
     for number in 1.. {
@@ -123,27 +135,32 @@ fn worker_file(
     key: Option<&str>,
 ) -> String {
     let lines = [
-        Some(format!("plugin: {}", preset.plugin)),
+        Some(format!("plugin: {}", preset.plugin.preset().name)),
         url.map(|url| format!("endpoint:\n      base_url: {}", json!(url))),
-        key.map(|name| format!("  auth:\n        scheme: bearer\n        api_key: ${{{name}}}")),
+        key.map(|name| format!("  auth:\n        api_key: ${{{name}}}")),
         filled(&form.model).or(preset.model).map(|model| format!("model: {}", json!(model))),
         form.context_window.map(|tokens| format!("context_window: {tokens}")),
     ];
     let provider: String =
         lines.into_iter().flatten().map(|line| format!("    {line}\n")).collect();
-    let template = hub.library.shipped.get("worker/default.yaml").unwrap_or_default();
+    let template = hub.library.shipped.get(TEMPLATE).unwrap_or_default();
     let at = |key| template.find(key).unwrap_or(0);
-    [&template[..at("    plugin:")], &provider, &template[at("    retry:")..]].concat()
+    let text = [&template[..at("    plugin:")], &provider, &template[at("    retry:")..]].concat();
+    let shipped = template.lines().find(|line| line.starts_with("  request:"));
+    let (Some(Limit { tokens, usd }), Some(shipped)) = (form.budget, shipped) else { return text };
+    let limits = [tokens.map(|n| format!("tokens: {n}")), usd.map(|n| format!("usd: {n}"))];
+    let limits: Vec<_> = limits.into_iter().flatten().collect();
+    text.replace(shipped, &format!("  request: {{{}}}", limits.join(", ")))
 }
 
 /// Speaks of the form's fields, since there is no file yet.
-fn check(hub: &Hub, text: &str, typed: Option<&str>) -> Result<()> {
+fn check(hub: &Hub, text: &str, typed: Option<&str>) -> Result<Settings> {
     let lookup = Lookup {
         variable: &|name| typed.map(String::from).or_else(|| hub.keys.get(name)),
         prompt: &|path| hub.library.shipped.prompt(path),
     };
     let file = WorkerFile::parse(Source { name: String::new(), text: text.into() });
-    file.and_then(|mut file| file.resolve(Control::Hub, &lookup).map(drop)).map_err(|problem| {
+    file.and_then(|mut file| file.resolve(Control::Hub, &lookup)).map_err(|problem| {
         HubError::Invalid(match problem.key.rsplit('.').next().unwrap_or_default() {
             "api_key" if typed.is_none() => "api_key: is missing. Type the provider's key.".into(),
             field => format!("{field}: {}", problem.message),

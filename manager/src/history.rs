@@ -3,7 +3,7 @@
 use std::{io, path::Path};
 
 use simplex_schemas::{
-    event::{Action, Event},
+    event::{Action, Event, Image},
     record::Entry,
     settings::Backend,
 };
@@ -77,6 +77,10 @@ fn export(
     Ok(())
 }
 
+fn naming(images: &[Image], text: String) -> String {
+    images.iter().fold(text, |text, image| format!("{text}\n[Image {}]", image.name))
+}
+
 /// What was said is fenced, so that it stays text wherever the file is shown.
 fn markdown(Entry { time, event, .. }: Entry) -> Vec<String> {
     let block = |title: &str, text: &str| {
@@ -86,7 +90,7 @@ fn markdown(Entry { time, event, .. }: Entry) -> Vec<String> {
     };
     match event {
         Event::Input(input) => match input.action {
-            Action::Message { text } => vec![block("User", &text)],
+            Action::Message { text, images } => vec![block("User", &naming(&images, text))],
             _ => Vec::new(),
         },
         Event::Reply(reply) => {
@@ -98,8 +102,8 @@ fn markdown(Entry { time, event, .. }: Entry) -> Vec<String> {
                 .map(|call| block("Call", &format!("{} {}", call.name, call.arguments)));
             said.into_iter().chain(calls).collect()
         }
-        Event::ToolResult { status, text, .. } => {
-            vec![block(&format!("Result ({status:?})"), &text)]
+        Event::ToolResult { status, text, images, .. } => {
+            vec![block(&format!("Result ({status:?})"), &naming(&images, text))]
         }
         Event::Compacted(compacted) => vec![block("Compacted", &compacted.summary)],
         Event::RunFinished(ending) => {

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    event::{Delta, Failure, FailureKind, Input},
+    event::{Amount, Delta, Failure, FailureKind, Input, Limit, ModelChoice, ModelError},
     id::SessionId,
     record::{Head, Record},
     settings::Setup,
@@ -46,8 +46,14 @@ pub enum Up {
     Failed(Failure),
     Event(Record),
     Delta(Delta),
-    /// Replaces the request that the Hub is relaying, if any.
-    Model(Option<ModelRequest>),
+    /// Answered in parts. A few can be open at once, and none outlives the connection.
+    Ask {
+        id: u64,
+        ask: Ask,
+    },
+    CallOff {
+        id: u64,
+    },
     /// The worker has sent all its events and is exiting by choice.
     Bye,
 }
@@ -60,18 +66,35 @@ pub enum Down {
     /// The Hub's copy of the log, if the welcome announced it.
     Event(Record),
     Input(Input),
-    Model {
+    Answer {
         id: u64,
-        part: ModelPart,
+        part: AnswerPart,
     },
     Stop,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    /// The answer is the provider's stream.
+    Model(ModelRequest),
+    /// What a provider's server says of a model. The answer is JSON.
+    Discover(ModelChoice),
+    /// A share of the day's budget, in place of the last one. The answer is a `Lease`, as JSON.
+    Lease { need: Amount, limit: Limit },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    /// Nothing, if the budget is used up.
+    pub granted: Amount,
+    /// By all sessions today.
+    pub spent: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelRequest {
-    pub id: u64,
-    /// A name in the worker file.
-    pub provider: String,
+    pub to: ModelChoice,
     /// How many bytes of the connection's previous request come before `body`. A request mostly
     /// repeats the one before, so a step sends only what it adds.
     pub shared: usize,
@@ -105,10 +128,10 @@ impl ModelRequest {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ModelPart {
-    Lines(String),
+pub enum AnswerPart {
+    Text(String),
     End,
-    Failed { failure: Failure, retry_after_ms: Option<u64> },
+    Failed(ModelError),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,18 +162,19 @@ mod tests {
     fn shortened_requests_come_back_whole_and_a_made_up_one_is_refused() {
         let mut rng = fastrand::Rng::with_seed(11);
         let [mut body, mut sent, mut received] = [const { String::new() }; 3];
-        for id in 0..500 {
+        let to = ModelChoice { provider: "p".into(), model: None };
+        for _ in 0..500 {
             let kept = body.floor_char_boundary(body.len().saturating_sub(rng.usize(..300)));
             let added: String =
                 (0..rng.usize(..300)).map(|_| rng.choice(['a', 'é', 'è', '日']).unwrap()).collect();
             body.replace_range(kept.., &added);
-            let whole = ModelRequest { id, provider: "p".into(), shared: 0, body: body.clone() };
+            let whole = ModelRequest { to: to.clone(), shared: 0, body: body.clone() };
             let mut request = whole.clone();
             request.shorten(&mut sent);
             assert!(request.body.len() < added.len() + 260);
             assert_eq!(request.restore(&mut received), Some(whole));
         }
-        let beyond = ModelRequest { id: 0, provider: "p".into(), shared: usize::MAX, body };
+        let beyond = ModelRequest { to, shared: usize::MAX, body };
         assert_eq!(beyond.restore(&mut received), None);
     }
 }

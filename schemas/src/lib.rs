@@ -1,10 +1,12 @@
 //! The types that Simplex stores and exchanges, and their parsing. No files, sockets or runtime.
 
+pub mod catalogue;
 pub mod config;
 pub mod event;
 pub mod frame;
 pub mod id;
 pub mod mask;
+pub mod provider;
 pub mod record;
 pub mod settings;
 pub mod text;

@@ -5,10 +5,13 @@
 use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use url::Url;
 
-use crate::id::SessionId;
+use crate::{
+    event::{Limit, Scope},
+    id::SessionId,
+    provider::Providers,
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
@@ -18,6 +21,8 @@ pub struct Setup {
     pub workspace: PathBuf,
     /// The session's folder. Without one, the log is in memory.
     pub directory: Option<PathBuf>,
+    /// Where the day's spending is counted. Without it, the controller counts.
+    pub ledger: Option<PathBuf>,
     /// Folders that hold credentials, beyond the usual ones. Reading them asks.
     pub private: Vec<PathBuf>,
     /// Commands get the worker's whole environment, and not only the usual variables.
@@ -28,11 +33,12 @@ pub struct Setup {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
-    pub provider: Provider,
+    pub providers: Providers,
+    pub budget: Budget,
     pub prompts: Prompts,
     pub max_exchanges: u32,
-    /// In tokens. `None` turns automatic compaction off.
-    pub compact_threshold: Option<u64>,
+    /// `None` turns automatic compaction off.
+    pub compact_threshold: Option<Threshold>,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
     pub resume_after_crash: bool,
@@ -50,8 +56,45 @@ impl Settings {
     /// Removes all that only the Hub needs when it makes the model requests.
     pub fn leave_key_with_hub(&mut self) {
         self.secrets.clear();
-        if let Wire::Chat(endpoint) = &mut self.provider.wire {
-            endpoint.address = None;
+        self.providers.for_each(|provider| provider.address = None);
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    pub request: Limit,
+    pub session: Limit,
+    pub day: Limit,
+}
+
+impl Budget {
+    pub fn of(self, scope: Scope) -> Limit {
+        match scope {
+            Scope::Request => self.request,
+            Scope::Session => self.session,
+            Scope::Day => self.day,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Threshold {
+    Tokens(u64),
+    /// Of the model's window.
+    Percent(u64),
+}
+
+impl Threshold {
+    /// Stands in for an unknown window. A request that overflows the real one compacts too.
+    pub const ASSUMED_WINDOW: u64 = 128_000;
+
+    pub fn tokens(self, window: Option<u64>) -> u64 {
+        match self {
+            Self::Tokens(tokens) => tokens,
+            Self::Percent(share) => {
+                window.unwrap_or(Self::ASSUMED_WINDOW).saturating_mul(share) / 100
+            }
         }
     }
 }
@@ -60,55 +103,6 @@ impl Settings {
 pub struct HubEndpoint {
     pub url: Url,
     pub token: String,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Provider {
-    pub name: String,
-    pub model: String,
-    pub context_window: Option<u64>,
-    pub retry: Retry,
-    pub wire: Wire,
-    /// Added to the message of a network failure.
-    pub if_unreachable: String,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Wire {
-    Chat(Box<ChatEndpoint>),
-    Demo,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Address {
-    pub url: Url,
-    /// Later ones replace earlier ones of the same name.
-    pub headers: Vec<(String, String)>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ChatEndpoint {
-    /// `None` if the controller makes the requests.
-    pub address: Option<Address>,
-    /// Goes into each request's body as it is.
-    pub options: Map<String, Value>,
-    /// Every turn that called tools must carry `reasoning_content`, even an empty one.
-    pub demands_reasoning: bool,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Retry {
-    /// Retries after the first attempt.
-    pub max_attempts: u32,
-    pub initial_backoff_ms: u64,
-    pub max_backoff_ms: u64,
-}
-
-impl Default for Retry {
-    fn default() -> Self {
-        Self { max_attempts: 3, initial_backoff_ms: 500, max_backoff_ms: 120_000 }
-    }
 }
 
 /// Rendered prompt files.

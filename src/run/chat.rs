@@ -5,6 +5,7 @@ use std::{io, rc::Rc};
 use simplex_schemas::{
     event::{Action, Decision, Event, Input, Outcome},
     id::{ApprovalId, InputId},
+    provider::Providers,
     record::Head,
 };
 use simplex_system::{
@@ -24,26 +25,29 @@ pub fn is_yes(answer: &str) -> bool {
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-pub async fn run(prepared: Prepared, request: Option<Action>, json: bool) -> Result<Exit, Refusal> {
+pub async fn run(prepared: Prepared, actions: Vec<Action>, json: bool) -> Result<Exit, Refusal> {
     let signals = Signals::catch()?;
     let bookmark = prepared.bookmark();
+    let providers = prepared.setup.settings.providers.clone();
     let session = Session::open(prepared.setup, &Head::default())?;
     bookmark()?;
     let mut chat = Chat {
         session: session.clone(),
         view: View::new(json),
-        is_single: request.is_some(),
+        providers,
+        is_single: actions.iter().any(Action::is_request),
         awaited: Awaited::Message,
         request: InputId::random(),
         line: None,
         exit: Exit::Completed,
     };
-    match request {
-        Some(action) => chat.send(action),
-        None => screen::say(
-            "Type a message, /compact or /continue. Ctrl-C cancels, and Ctrl-D leaves.\n> ",
-        ),
+    if !chat.is_single {
+        screen::say(
+            "Type a message, /compact, /continue or /model NAME. Ctrl-C cancels, and Ctrl-D leaves.\n",
+        );
+        screen::say(if actions.is_empty() { "> " } else { "" });
     }
+    actions.into_iter().for_each(|action| chat.send(action));
     let follow = async {
         let followed = chat.follow(signals).await;
         session.stop(Outcome::Interrupted);
@@ -64,6 +68,7 @@ enum Awaited {
 struct Chat {
     session: Rc<Session>,
     view: View,
+    providers: Providers,
     is_single: bool,
     awaited: Awaited,
     /// The latest one sent.
@@ -86,6 +91,7 @@ impl Chat {
                     None => return Ok(()),
                 },
                 line = read_line(&mut self.line), if wants_line => self.on_line(line?),
+                never = self.view.count_down() => never,
             }
         }
     }
@@ -122,10 +128,18 @@ impl Chat {
                 self.send(Action::Decision { approval: approval.clone(), decision });
             }
             _ if line.is_empty() => self.leave(),
-            _ => match super::action(line.trim_end().to_owned()) {
+            _ if line.trim().is_empty() => screen::say("> "),
+            _ => match self.meaning(line.trim_end()) {
                 Ok(action) => self.send(action),
-                Err(_) => screen::say("> "),
+                Err(why) => screen::say(&format!("{why}\n> ")),
             },
+        }
+    }
+
+    fn meaning(&self, line: &str) -> Result<Action, String> {
+        match line.split_once(' ').unwrap_or((line, "")) {
+            ("/model", name) => self.providers.choice(name.trim()).map(Action::SwitchModel),
+            _ => super::action(line.to_owned()),
         }
     }
 
@@ -158,7 +172,8 @@ impl Chat {
                 self.exit = finished.outcome.into();
                 self.leave();
             }
-            Event::RunFinished(_) => {
+            Event::ModelChosen { .. } if self.is_single => {}
+            Event::RunFinished(_) | Event::ModelChosen { .. } => {
                 self.awaited = Awaited::Message;
                 screen::say("\n> ");
             }

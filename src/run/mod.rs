@@ -9,12 +9,12 @@ mod view;
 
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use simplex_schemas::{
     config::Control,
-    event::{Action, MAX_MESSAGE_BYTES},
+    event::{Action, Image, MAX_IMAGES, MAX_MESSAGE_BYTES},
     id::SessionId,
     settings::ApprovalMode,
 };
@@ -36,6 +36,12 @@ pub struct Arguments {
     /// The answer when a command or a write needs approval
     #[arg(long, value_name = "ask|approve|deny", default_value = "ask")]
     approval: ApprovalMode,
+    /// Switch the session to this provider of the worker file, and keep it
+    #[arg(short, long, value_name = "PROVIDER[/MODEL]")]
+    model: Option<String>,
+    /// Send this image with the prompt; can be repeated
+    #[arg(short, long, value_name = "FILE")]
+    image: Vec<PathBuf>,
     /// Print each stored event as a line of JSON, instead of the answer
     #[arg(long)]
     json: bool,
@@ -54,14 +60,39 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
     let control = if has_terminal { Control::Terminal } else { Control::Script };
     let mut prepared = setup::prepare(&arguments, control)?;
     if let Some(hub) = prepared.hub.take() {
+        if arguments.model.is_some() || !arguments.image.is_empty() {
+            return Err(Refusal::usage(
+                "`--model` and `--image` need a prompt. A worker that serves a Hub gets both from there.",
+            ));
+        }
         return under_keeper(dial::serve(prepared.setup, hub));
     }
     let prompt = match arguments.prompt {
         None if !has_terminal => Some(read_prompt()?),
         prompt => prompt,
     };
-    let request = prompt.map(action).transpose().map_err(Refusal::usage)?;
-    under_keeper(chat::run(prepared, request, arguments.json))
+    let providers = &prepared.setup.settings.providers;
+    let switch = arguments.model.map(|name| providers.choice(&name).map(Action::SwitchModel));
+    let request = match (prompt, &arguments.image[..]) {
+        (prompt, []) => prompt.map(action),
+        (prompt, paths) => Some(
+            images(paths).and_then(|all| Ok(Action::message(prompt.unwrap_or_default(), all)?)),
+        ),
+    };
+    let actions =
+        switch.into_iter().chain(request).collect::<Result<Vec<_>, _>>().map_err(Refusal::usage)?;
+    under_keeper(chat::run(prepared, actions, arguments.json))
+}
+
+fn images(paths: &[PathBuf]) -> Result<Vec<Image>, String> {
+    if paths.len() > MAX_IMAGES {
+        return Err(format!("A message takes up to {MAX_IMAGES} images."));
+    }
+    let image = |path: &Path| {
+        simplex_images::from_file(path, &path.to_string_lossy())
+            .map_err(|why| format!("Cannot use the image {}: {why}.", path.display()))
+    };
+    paths.iter().map(|path| image(path)).collect()
 }
 
 fn under_keeper(work: impl Future<Output = Result<Exit, Refusal>>) -> Result<Exit, Refusal> {
@@ -83,10 +114,10 @@ fn read_prompt() -> Result<String, Refusal> {
 }
 
 /// What the user means by a prompt or a line of the chat.
-fn action(text: String) -> Result<Action, &'static str> {
+fn action(text: String) -> Result<Action, String> {
     match text.trim() {
         "/compact" => Ok(Action::Compact),
         "/continue" => Ok(Action::Continue),
-        _ => Action::message(text),
+        _ => Ok(Action::message(text, Vec::new())?),
     }
 }

@@ -82,8 +82,19 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
     };
     let (private, keeps_env, last_exit) = Default::default();
     let approval = arguments.approval;
-    let setup =
-        Setup { session, settings, approval, workspace, directory, private, keeps_env, last_exit };
+    let counts_days = hub.is_none() && settings.budget.day.is_set();
+    let ledger = counts_days.then(|| paths::in_simplex_home("ledger.sqlite3")).transpose()?;
+    let setup = Setup {
+        session,
+        settings,
+        approval,
+        workspace,
+        directory,
+        ledger,
+        private,
+        keeps_env,
+        last_exit,
+    };
     Ok(Prepared { setup, hub, latest })
 }
 

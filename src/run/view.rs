@@ -1,10 +1,15 @@
 //! Showing a run on the command line: the answer on standard output, progress on standard error.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    time::{Duration, Instant},
+};
 
 use serde_json::{Map, Value};
 use simplex_schemas::{
-    event::{Approval, Delta, Event, Outcome, RunFinished, Stream, ToolCall, ToolStatus},
+    event::{
+        Amendment, Approval, Delta, Event, Outcome, RunFinished, Stream, ToolCall, ToolStatus,
+    },
     id::CallId,
     record::Entry,
     text,
@@ -16,6 +21,16 @@ const SUMMARY_BYTES: usize = 200;
 /// Of a result that was not streamed.
 const RESULT_LINES: usize = 8;
 
+fn retrying(wait: Duration) -> String {
+    match wait.as_secs_f64().ceil() as u64 {
+        0 => "Retrying.".into(),
+        seconds @ ..60 => format!("Retrying in {seconds} s."),
+        seconds => {
+            format!("Retrying in {}:{:02}:{:02}.", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        }
+    }
+}
+
 pub struct View {
     json: bool,
     /// Someone is watching standard error, so the model's text streams there.
@@ -26,6 +41,8 @@ pub struct View {
     last_stream: Option<Stream>,
     calls: Vec<ToolCall>,
     is_mid_line: bool,
+    /// The end of the countdown on the last line.
+    retry_at: Option<Instant>,
 }
 
 impl View {
@@ -38,6 +55,7 @@ impl View {
             last_stream: None,
             calls: Vec::new(),
             is_mid_line: false,
+            retry_at: None,
         }
     }
 
@@ -56,6 +74,17 @@ impl View {
             }
         }
         self.write(text);
+    }
+
+    /// Keeps a countdown running, and never returns.
+    pub async fn count_down<T>(&mut self) -> T {
+        while let Some(left) =
+            self.retry_at.and_then(|at| at.checked_duration_since(Instant::now()))
+        {
+            tokio::time::sleep(Duration::new(0, left.subsec_nanos() + 1)).await;
+            screen::rewrite_line(&retrying(Duration::from_secs(left.as_secs())));
+        }
+        std::future::pending().await
     }
 
     /// Fails if standard output is closed.
@@ -86,7 +115,7 @@ impl View {
                 self.calls.clone_from(&reply.calls);
             }
             Event::ToolStarted { call } => self.announce(call),
-            Event::ToolResult { call, status, text } => {
+            Event::ToolResult { call, status, text, .. } => {
                 self.announce(call);
                 let was_streamed = self.last_stream == Some(Stream::Output { call: call.clone() });
                 let is_plain = *status == ToolStatus::Ok && !text.ends_with(']');
@@ -102,8 +131,31 @@ impl View {
             }
             Event::Retry { delay_ms, error, .. } => {
                 self.streamed.clear();
-                self.line(&format!("{error} Retrying in {:.1} s.", *delay_ms as f64 / 1000.0));
+                self.line(&error.message);
+                let wait = Duration::from_millis(*delay_ms);
+                self.write(&retrying(wait));
+                match self.is_watched {
+                    true => self.retry_at = Instant::now().checked_add(wait),
+                    false => self.end_line(),
+                }
             }
+            Event::Fallback { to, error, .. } => {
+                self.streamed.clear();
+                self.line(&format!("{error} Falling back to `{to}`."));
+            }
+            Event::Notice { text } => self.line(text),
+            Event::ModelChosen { provider, model, .. } => {
+                self.line(&format!("The model is now {model}, from `{provider}`."));
+            }
+            Event::Amended { amendment, .. } => self.line(match amendment {
+                Amendment::FillTurns => return,
+                Amendment::DropReasoning => {
+                    "The provider refused its earlier reasoning, which is now left out."
+                }
+                Amendment::WithholdNewImages | Amendment::WithholdImages => {
+                    "The provider refused an image, so the model did not see it."
+                }
+            }),
             Event::CompactionStarted { .. } => self.line("Compacting…"),
             Event::Compacted(done) => {
                 self.line(&format!(
@@ -163,6 +215,7 @@ impl View {
 
     fn write(&mut self, text: &str) {
         if !text.is_empty() {
+            self.retry_at = None;
             screen::say(text);
             self.is_mid_line = !text.ends_with('\n');
         }

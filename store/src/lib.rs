@@ -3,6 +3,7 @@
 
 mod database;
 mod journal;
+pub mod ledger;
 mod live;
 pub mod records;
 mod session;

@@ -93,7 +93,7 @@ fn an_immediate_retrigger_fails_instead_of_looping() {
 #[test]
 fn a_blank_or_failed_summary_ends_the_request_and_keeps_the_history() {
     let cut_short = Step::Reply(json!({"content": "## Requ"}), "length", 1);
-    for summary in [cut_short, say(" \n"), Step::error(400, "no"), shell("touch ran")] {
+    for summary in [cut_short, say(" \n"), Step::error(400, "no")] {
         let site = with_worker(json!({"auto_compact_threshold": 5000}));
         site.model.will([full(), say("done")]);
         site.model.will_summarise([summary]);
@@ -110,6 +110,18 @@ fn a_blank_or_failed_summary_ends_the_request_and_keeps_the_history() {
             ["user: the task", "assistant: ", "tool: [exit status 0]"]
         );
     }
+}
+
+#[test]
+fn a_model_that_calls_a_tool_instead_is_asked_again_without_tools() {
+    let site = with_worker(json!({"auto_compact_threshold": 5000}));
+    site.model.will([full(), say("done")]);
+    site.model.will_summarise([shell("touch ran")]);
+    assert_eq!(fields(&site.ask("go").completed().events, "compacted", "summary"), ["SUMMARY"]);
+    let has_tools: Vec<_> =
+        site.model.requests().iter().map(|r| r.get("tools").is_some()).collect();
+    assert_eq!(has_tools, [true, true, false, true]);
+    assert!(!site.path("work/ran").exists());
 }
 
 #[test]

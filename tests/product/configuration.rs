@@ -69,7 +69,7 @@ fn bad_input_names_file_line_key_and_remedy_before_anything_happens() {
         (
             "model: m",
             "model: m\n    config: {reasoning_effort: medium}",
-            "8: providers.p.config.reasoning_effort: is not known to DeepSeek. Use",
+            "8: providers.p.config.reasoning_effort: is not known to `deepseek`. Use `low` or",
         ),
         (
             "driver_model: p",
@@ -213,9 +213,12 @@ fn a_prompt_file_beside_the_executable_wins_and_renders_in_order() {
             .starts_with("### One\n\nKeep ${HOME}.\n\nTwo\n\n## Environment")
     );
 
-    site.write("bin/prompts/operations/compact.yaml", "sections: [{name: a, text: Be brief.}]");
+    site.write(
+        "bin/prompts/operations/compact.yaml",
+        "sections: [{name: a, text: A handoff summary.}]",
+    );
     site.ask("/compact").completed();
-    assert_eq!(last_text(&site.model.last_request()), "[Simplex] Be brief.");
+    assert_eq!(last_text(&site.model.last_request()), "[Simplex] A handoff summary.");
 }
 
 #[test]

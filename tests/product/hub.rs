@@ -74,16 +74,19 @@ fn a_subscriber_gets_a_replay_what_has_streamed_so_far_and_then_the_rest() {
             .unwrap();
         (seen, format!("{} {} {}", delta["stream"], delta["start"], delta["text"]))
     };
-    assert_eq!(until_delta(&mut early), (vec![3, 4, 5, 6], r#""output" true "waiting\n""#.into()));
+    assert_eq!(
+        until_delta(&mut early),
+        (vec![3, 4, 5, 6, 7], r#""output" true "waiting\n""#.into())
+    );
     site.write("work/go", "");
     let half = r#""text" true "Half an answer""#;
-    assert_eq!(until_delta(&mut early), (vec![7], half.into()));
-    let mut late = hub.subscribe(hub.request(Method::GET, &route).header("last-event-id", "5"));
-    assert_eq!(until_delta(&mut late), (vec![6, 7], half.into()));
+    assert_eq!(until_delta(&mut early), (vec![8], half.into()));
+    let mut late = hub.subscribe(hub.request(Method::GET, &route).header("last-event-id", "6"));
+    assert_eq!(until_delta(&mut late), (vec![7, 8], half.into()));
 
     hub.tell(&id, "cancel");
     let events = hub.finished(&id, 1);
-    assert_eq!(late.take(events.len() - 7).collect::<Vec<_>>(), events[7..]);
+    assert_eq!(late.take(events.len() - 8).collect::<Vec<_>>(), events[8..]);
     assert_eq!(fields(&events, "reply", "text"), ["", "Half an answer"]);
     assert_eq!(fields(&events, "run_finished", "outcome"), ["cancelled"]);
 }
@@ -191,7 +194,7 @@ fn a_bad_request_is_refused_and_nothing_is_created() {
         (json!({"worker": "../launch/local"}), "400 A name has"),
         (
             json!({"worker": "default"}),
-            "default.yaml:9: providers.primary.endpoint.auth.api_key: the variable DEEPSEEK_API_KEY",
+            "default.yaml:8: providers.primary.endpoint.auth.api_key: the variable DEEPSEEK_API_KEY",
         ),
         (
             json!({"launch": "docker"}),
@@ -238,7 +241,7 @@ fn a_sessions_queue_is_bounded() {
 fn cancel_spares_the_jobs_of_earlier_requests_however_often_it_comes() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    let wait = call("job", json!({"action": "wait", "id": 6}));
+    let wait = call("job", json!({"action": "wait", "id": 7}));
     site.model.will([
         call("shell", json!({"command": UNTIL_GO, "wait": 0})),
         say("started"),

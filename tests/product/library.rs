@@ -93,7 +93,7 @@ fn every_preset_gives_a_ready_file_and_a_bad_form_writes_nothing() {
     let hub = Hub::start(&site);
     for (form, expected) in [
         (json!({"provider": "openai", "model": "m"}), "400 api_key: is missing."),
-        (json!({"provider": "openai", "api_key": "k"}), "400 model: is missing."),
+        (json!({"provider": "openrouter", "api_key": "k"}), "400 model: is missing."),
         (
             json!({"provider": "server", "model": "m", "base_url": "nonsense", "api_key": "k"}),
             "400 base_url: is not a web address.",
@@ -162,7 +162,7 @@ fn a_session_keeps_its_own_copies_until_new_ones_are_applied() {
     };
     set_prompt("mine", "My role.");
     assert_eq!(hub.get("configs/prompts/operations/compact")["built_in"], true);
-    assert_eq!(set_prompt("operations/compact", "Old.")["built_in"], false);
+    assert_eq!(set_prompt("operations/compact", "Old handoff summary.")["built_in"], false);
     hub.configure(json!({"worker": {"system_prompt_file": "prompts/mine.yaml"}}));
     site.model.will([say("a"), say("b")]);
     let id = hub.session("ask", "one");
@@ -172,7 +172,7 @@ fn a_session_keeps_its_own_copies_until_new_ones_are_applied() {
         &["409 Stop the session"],
     );
 
-    set_prompt("operations/compact", "New.");
+    set_prompt("operations/compact", "New handoff summary.");
     hub.configure(json!({"providers": {"p": {"model": "better"}}}));
     let compact_after = |verbs: &[&str], runs| {
         verbs.iter().for_each(|verb| drop(hub.tell(&id, verb)));
@@ -181,10 +181,10 @@ fn a_session_keeps_its_own_copies_until_new_ones_are_applied() {
         assert!(text(&request["messages"][0]["content"]).starts_with("My role."));
         format!("{} {}", text(&request["model"]), last_text(&request))
     };
-    assert_eq!(compact_after(&["stop", "compact"], 2), "m [Simplex] Old.");
+    assert_eq!(compact_after(&["stop", "compact"], 2), "m [Simplex] Old handoff summary.");
     assert_eq!(
         compact_after(&["stop", "apply", "continue", "compact"], 4),
-        "better [Simplex] New."
+        "better [Simplex] New handoff summary."
     );
 }
 

@@ -3,18 +3,23 @@
 
 mod access;
 mod approvals;
+mod budgets;
 mod chaos;
 mod compaction;
 mod configuration;
 mod dialling;
 mod docker;
 mod edits;
+mod history;
 mod hub;
+mod images;
 mod library;
 mod manager;
 mod models;
+mod outages;
 mod outside;
 mod processes;
+mod providers;
 mod recovery;
 mod relay;
 mod search;

@@ -29,13 +29,13 @@ fn json_is_one_numbered_event_a_line_and_ends_with_the_outcome() {
         .iter()
         .map(|event| format!("{} {}", event["seq"], text(&event["type"])))
         .collect();
-    let expected = "1 session_started, 2 prompt, 3 input, 4 run_started, 5 reply, 6 tool_started, \
-                    7 tool_result, 8 reply, 9 run_finished";
+    let expected = "1 session_started, 2 prompt, 3 input, 4 run_started, 5 model_in_use, 6 reply, \
+                    7 tool_started, 8 tool_result, 9 reply, 10 run_finished";
     assert_eq!(types.join(", "), expected);
     let expected = json!({
-        "seq": 9, "time": run.ending()["time"], "type": "run_finished", "input": run.events[2]["id"],
+        "seq": 10, "time": run.ending()["time"], "type": "run_finished", "input": run.events[2]["id"],
         "outcome": "completed",
-        "text": "done", "usage": {"input": 80, "output": 20, "cached": 0},
+        "text": "done", "usage": {"input": 80, "output": 20, "cached": 0}, "cost_usd": null,
     });
     assert_eq!(*run.ending(), expected);
 }
@@ -236,7 +236,9 @@ fn a_server_that_demands_alternating_roles_gets_them_after_a_failed_request() {
     assert_eq!(texts(&site.model.last_request()), expected);
 
     site.model.reject(|_| Some("No such role."));
-    assert_eq!(of_type(&site.ask("four").exits(1).events, "retry").len(), 1);
+    site.ask("four").exits(1);
+    let events = site.ask("five").exits(1).events;
+    assert_eq!((of_type(&events, "retry").len(), of_type(&events, "amended").len()), (1, 0));
 }
 
 #[test]
@@ -254,7 +256,7 @@ fn max_exchanges_ends_a_request_and_continue_goes_on() {
 fn cancel_ends_a_silent_model_call_or_a_long_retry_wait() {
     for (step, event) in [
         (Step::Stall(""), "run_started"),
-        (Step::Raw(429, "retry-after: 1382400\r\n", String::new()), "delay_ms"),
+        (Step::Raw(429, "retry-after: 36000\r\n", String::new()), "delay_ms"),
     ] {
         let site = Site::new();
         site.model.will([step]);

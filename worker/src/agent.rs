@@ -1,14 +1,30 @@
 //! The agent loop: log → context → model → gate → tool → log.
 
-use simplex_models::{Model, Request};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use simplex_models::{Message, Model};
 use simplex_schemas::{
-    event::{Action, Event, Failure, FailureKind, Reply, Stop, Stream, Trigger},
-    settings::Setup,
+    event::{Action, Event, Failure, FailureKind, ModelInUse, Purpose, Reply, Stop, Trigger},
+    settings::{Setup, Threshold},
 };
 use simplex_store::StoreError;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::{gate::Gate, log::Log, pace::Pace, prompt};
+use crate::{
+    ask::Question,
+    budget::Purse,
+    gate::Gate,
+    log::Log,
+    pace::Pace,
+    prompt,
+    repeats::Repeats,
+    roles::{Chain, Roles},
+    state::Run,
+};
+
+const WRAP_UP: &str = "The budget is nearly used up, and you will be stopped within a few steps. \
+    Start nothing new. Leave the work in a sound state, and tell the user what is done and what is left.";
 
 /// Why a run ends without an answer.
 pub(crate) enum Halt {
@@ -34,29 +50,41 @@ impl From<StoreError> for Halt {
 pub(crate) struct Agent<'a> {
     pub setup: &'a Setup,
     pub log: &'a Log,
-    pub model: &'a Model,
+    pub roles: &'a Roles,
     pub gate: &'a Gate,
-    pub cancel: &'a CancellationToken,
+    pub purse: &'a Purse,
+    pub cancel: CancellationToken,
+    /// Until when each provider that failed is passed over.
+    pub rests: RefCell<BTreeMap<String, Instant>>,
 }
 
 impl Agent<'_> {
     /// Returns the final answer.
-    pub async fn run(&self, action: &Action) -> Result<String, Halt> {
-        match action {
-            Action::Compact => return self.compact_by_hand().await,
-            Action::Continue => drop(self.log.append(self.continuation()?)?),
-            Action::Message { .. }
-            | Action::Cancel { .. }
-            | Action::StopJobs
-            | Action::Decision { .. } => {}
+    pub async fn run(&self, run: &Run) -> Result<String, Halt> {
+        let driver = &self.roles.chain(&self.roles.driver(run.chosen.as_ref())?);
+        let model = self.take_up(driver).await?;
+        if run.input.action == Action::Compact {
+            return self.compact_by_hand(driver).await;
+        } else if run.input.action == Action::Continue {
+            let (note, tokens) = (self.continuation()?, self.log.state().context.tokens);
+            self.admit(&model, tokens).await?;
+            self.log.append(note)?;
         }
-        let (mut pace, mut was_empty) = (Pace::default(), false);
+        let (mut pace, mut repeats) = (Pace::default(), Repeats::default());
+        let (mut was_empty, mut is_wrapping_up) = (false, false);
         loop {
-            let due = pace.due(&self.setup.settings, &self.log.state().context)?;
+            let model = self.take_up(driver).await?;
+            let window = model.facts().context_window;
+            let due = pace.due(&self.setup.settings, window, &self.log.state().context)?;
             if let Some(trigger) = due {
-                self.compact(trigger).await?;
+                self.compact(driver, trigger).await?;
             }
-            let reply = match self.exchange().await {
+            let tokens = self.log.state().context.tokens;
+            if (!is_wrapping_up || due.is_some()) && self.is_near_a_limit(&model, tokens) {
+                is_wrapping_up = self.log.append(prompt::note(WRAP_UP)).map(|_| true)?;
+            }
+            let next = Question { purpose: Purpose::Reply, context: None, max_output: None };
+            let reply = match self.ask(driver, &next).await {
                 Err(Halt::Failed(failure)) if failure.kind == FailureKind::ContextOverflow => {
                     pace.overflow = Some(failure);
                     continue;
@@ -64,48 +92,47 @@ impl Agent<'_> {
                 reply => reply?,
             };
             pace.exchanges += 1;
-            self.gate.run_calls(self.log, &reply, self.cancel).await?;
-            match next_step(reply, &mut was_empty)? {
-                Next::Answer(text) => return Ok(text),
-                Next::Remind => {
-                    self.log.append(prompt::note(
-                        "Your reply was empty. Go on, or give your answer.",
-                    ))?;
-                }
-                Next::GoOn => {}
-            }
-            if self.cancel.is_cancelled() {
-                return Err(Halt::Cancelled);
-            }
+            let has_failed = self.gate.run_calls(self.log, &reply, window, &self.cancel).await?;
+            let remark = match next_step(&reply, &mut was_empty)? {
+                Next::Answer => return Ok(reply.text),
+                _ if self.cancel.is_cancelled() => return Err(Halt::Cancelled),
+                Next::Remind => Some("Your reply was empty. Go on, or give your answer.".into()),
+                Next::GoOn => repeats.note(&reply.calls, has_failed)?,
+            };
+            remark.map(|text| self.log.append(prompt::note(&text))).transpose()?;
             self.gate.report_ended_jobs(self.log)?;
         }
     }
 
-    async fn exchange(&self) -> Result<Reply, Halt> {
-        let prepare = || {
-            let context = &self.log.state().context;
-            self.model.prepare(&Request {
-                system: &context.system,
-                tools: &context.tools,
-                messages: &context.messages,
-                series: Some(context.since),
-                max_output: None,
-            })
-        };
-        let result = self.ask(&prepare, Stream::Text).await;
-        match (&result, self.log.draft(&Stream::Text)) {
-            (Ok(reply), _) => drop(self.log.append(Event::Reply(reply.clone()))?),
-            // The user has read this much, and may refer to it.
-            (Err(Halt::Cancelled), text) if !text.is_empty() => {
-                let provider = &self.setup.settings.provider;
-                let (model, provider) = (provider.model.clone(), provider.name.clone());
-                let reply =
-                    Reply { provider, model, text, stop: Stop::Cancelled, ..Reply::default() };
-                self.log.append(Event::Reply(reply))?;
+    /// Commits first, since this may be a wait.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        self.log.commit()?;
+        self.cancel.run_until_cancelled(work).await.ok_or(Halt::Cancelled)
+    }
+
+    /// The model that is to be asked next. The log says so whenever that changes.
+    async fn take_up(&self, driver: &Chain) -> Result<Rc<Model>, Halt> {
+        let model = driver[self.lead(driver)].clone();
+        self.discover(&model).await?;
+        let (provider, context_window) =
+            (model.provider.name.clone(), model.facts().context_window);
+        let in_use = ModelInUse { provider, model: model.provider.model.clone(), context_window };
+        if self.log.state().in_use.as_ref().is_none_or(|(_, logged)| *logged != in_use) {
+            self.log.append(Event::ModelInUse(in_use))?;
+            if let (Some(Threshold::Percent(_)), None) =
+                (self.setup.settings.compact_threshold, context_window)
+            {
+                self.log.append(Event::Notice { text: format!(
+                    "The window of `{}` is not known, so compaction assumes {} tokens. Set `providers.{}.context_window`.",
+                    model.provider.model, Threshold::ASSUMED_WINDOW, model.provider.name,
+                ) })?;
             }
-            (Err(_), _) => {}
         }
-        result
+        Ok(model)
+    }
+
+    pub async fn discover(&self, model: &Model) -> Result<(), Halt> {
+        if model.wants_discovery() { self.unless_cancelled(model.discover()).await } else { Ok(()) }
     }
 
     fn continuation(&self) -> Result<Event, Failure> {
@@ -114,31 +141,39 @@ impl Agent<'_> {
             (true, None) => Err(FailureKind::InvalidRequest
                 .because("There is nothing to continue. Send a message.")),
             (_, Some(_)) if !state.context.has_reply => Ok(Event::Note { text: self.resumption() }),
-            _ => Ok(prompt::note("The user asks you to continue from where you stopped.")),
+            _ => {
+                let recent = state.context.messages.iter().rev().filter_map(Message::content);
+                let was_warned = recent.take(50).any(|content| content.text.ends_with(WRAP_UP));
+                let more = if was_warned { " There is budget for that now." } else { "" };
+                Ok(prompt::note(&format!(
+                    "The user asks you to continue from where you stopped.{more}"
+                )))
+            }
         }
     }
 
-    async fn compact_by_hand(&self) -> Result<String, Halt> {
+    async fn compact_by_hand(&self, driver: &Chain) -> Result<String, Halt> {
         if self.log.state().context.messages.is_empty() {
             return Ok("There is nothing to compact.".into());
         }
-        self.compact(Trigger::Manual).await.map(|()| String::new())
+        self.compact(driver, Trigger::Manual).await.map(|()| String::new())
     }
 }
 
 enum Next {
     GoOn,
     Remind,
-    Answer(String),
+    Answer,
 }
 
 /// `was_empty` tells of the reply before, and is updated.
-fn next_step(reply: Reply, was_empty: &mut bool) -> Result<Next, Failure> {
+fn next_step(reply: &Reply, was_empty: &mut bool) -> Result<Next, Failure> {
     let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
     let is_empty_again = std::mem::replace(was_empty, is_empty) && is_empty;
     match reply.stop {
-        Stop::Filtered => Err(FailureKind::InvalidRequest
-            .because("The provider's content filter cut the reply off. Rephrase the request.")),
+        _ if reply.filtered => Err(FailureKind::InvalidRequest.because(
+            "The provider's content filter blocked the reply or cut it off. Rephrase the request.",
+        )),
         _ if !reply.calls.is_empty() => Ok(Next::GoOn),
         Stop::Length => Err(FailureKind::Limit.because(
             "The reply was cut off at the model's output limit. Continue to get the rest.",
@@ -148,8 +183,6 @@ fn next_step(reply: Reply, was_empty: &mut bool) -> Result<Next, Failure> {
                 .because("The model gave two empty replies. Continue to try again."))
         }
         _ if is_empty => Ok(Next::Remind),
-        Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => {
-            Ok(Next::Answer(reply.text))
-        }
+        Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => Ok(Next::Answer),
     }
 }

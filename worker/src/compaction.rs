@@ -1,16 +1,19 @@
 //! Replacing the conversation with a summary. Until the one commit at the end, nothing changes.
 
-use simplex_models::{Message, Request};
+use simplex_models::Message;
 use simplex_schemas::{
-    event::{Compacted, Event, Failure, FailureKind, Stop, Stream, Trigger, Usage},
+    event::{Compacted, Event, Failure, FailureKind, Purpose, Reply, Stop, Trigger},
     text,
 };
 
 use crate::{
     agent::{Agent, Halt},
+    ask::Question,
+    context::{self, Context},
     memory::{self, MemoryFiles},
     prompt,
-    state::{self, State},
+    roles::Chain,
+    state::State,
 };
 
 /// Up to this window, a summary's length is limited so that it fits beside what it summarises.
@@ -18,28 +21,29 @@ const SMALL_WINDOW: u64 = 32_768;
 const SMALLEST_PART_BYTES: usize = 512;
 
 impl Agent<'_> {
-    pub async fn compact(&self, trigger: Trigger) -> Result<(), Halt> {
+    pub async fn compact(&self, driver: &Chain, trigger: Trigger) -> Result<(), Halt> {
         self.log.append(Event::CompactionStarted { trigger })?;
         let mut messages = self.log.state().context.messages.clone();
         let resume = (trigger != Trigger::Manual).then(|| {
             // A request that has had no reply yet is not history.
             match messages.pop_if(|_| self.log.state().context.ends_with_request) {
-                Some(Message::User(request)) => request,
+                Some(Message::User(request)) => request.text,
                 _ => self.resumption(),
             }
         });
         let earlier = self.log.state().summary.as_ref().map_or(0, |(_, summary)| summary.len());
         let room = memory::room(
-            messages.iter().map(state::size).sum::<usize>() + 2 * earlier,
+            messages.iter().map(context::size).sum::<usize>() + 2 * earlier,
             self.window(),
         );
-        let summary = self.summarise(messages, trigger, room).await.map_err(|halt| match halt {
-            Halt::Failed(failure) => failure
-                .kind
-                .because(format!("Compaction failed, and the history is unchanged. {failure}"))
-                .into(),
-            other => other,
-        })?;
+        let summary =
+            self.summarise(driver, messages, trigger, room).await.map_err(|halt| match halt {
+                Halt::Failed(failure) => failure
+                    .kind
+                    .because(format!("Compaction failed, and the history is unchanged. {failure}"))
+                    .into(),
+                other => other,
+            })?;
         self.replace_history(trigger, summary, resume, room)
     }
 
@@ -52,7 +56,7 @@ impl Agent<'_> {
     }
 
     fn window(&self) -> Option<u64> {
-        self.setup.settings.provider.context_window
+        self.log.state().in_use.as_ref()?.1.context_window
     }
 
     /// The system prompt with `summary` as its memory.
@@ -65,7 +69,8 @@ impl Agent<'_> {
 
     async fn summarise(
         &self,
-        mut messages: Vec<Message>,
+        driver: &Chain,
+        messages: Vec<Message>,
         trigger: Trigger,
         room: usize,
     ) -> Result<String, Halt> {
@@ -73,25 +78,25 @@ impl Agent<'_> {
         let instruction =
             if trigger == Trigger::Manual { &prompts.compact } else { &prompts.auto_compact };
         let instruction = prompt::from_worker(instruction);
-        let (system, tokens, was_rejected) = {
-            let context = &self.log.state().context;
-            (context.system.clone(), context.tokens, context.was_rejected)
-        };
-        let needed = tokens.saturating_add(state::tokens_in(instruction.len() + room));
-        let fits = trigger != Trigger::Overflow && self.window().is_none_or(|size| needed <= size);
-        if fits && !was_rejected {
-            messages.push(Message::User(instruction.clone()));
-            match self.ask_for_summary(&system, &messages).await {
-                Err(Halt::Failed(failure)) if self.may_be_too_long(&failure) => {
-                    drop(messages.pop())
-                }
-                summary => return summary,
+        let own = self.roles.named(&self.setup.settings.providers.compact);
+        let chain = own.as_ref().unwrap_or(driver);
+        self.discover(&chain[0]).await?;
+        let window = chain[self.lead(chain)].facts().context_window;
+        let mut whole = Context { messages: messages.clone(), ..self.log.state().context.fork() };
+        whole.push(Message::user(instruction.clone()));
+        let needed = whole.tokens.saturating_add(context::tokens_in(room));
+        let fits = trigger != Trigger::Overflow && window.is_none_or(|size| needed <= size);
+        if fits && !whole.was_rejected {
+            match self.ask_for_summary(chain, whole).await {
+                Err(Halt::Failed(failure)) if self.may_be_too_long(&failure) => {}
+                // With its tools in view, a model may go on with the task.
+                Ok(reply) if !reply.calls.is_empty() => {}
+                reply => return Ok(summary_in(reply?)?),
             }
         }
         // No one message is worth more than a few parts.
-        let longest =
-            self.window().map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(4));
-        self.summarise_in_parts(&transcript(&messages, longest), &instruction, room).await
+        let longest = window.map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(4));
+        self.summarise_in_parts(chain, &transcript(&messages, longest), &instruction, room).await
     }
 
     /// Not every provider words an overflow in a way that we know.
@@ -105,48 +110,40 @@ impl Agent<'_> {
     /// part's summary is the next one's memory.
     async fn summarise_in_parts(
         &self,
+        chain: &Chain,
         transcript: &str,
         instruction: &str,
         room: usize,
     ) -> Result<String, Halt> {
         let mut summary = self.log.state().summary.as_ref().map(|(_, summary)| summary.clone());
         // A third of the window, to begin with.
-        let mut part_bytes = self.window().map_or(transcript.len(), |tokens| tokens as usize);
+        let mut part_bytes = chain[self.lead(chain)]
+            .facts()
+            .context_window
+            .map_or(transcript.len(), |tokens| tokens as usize);
         let mut rest = transcript;
         while !rest.is_empty() {
             let part = text::head(rest, part_bytes);
             let message = format!("{instruction}\n\nThe conversation's next part:\n\n{part}");
             let system = self.system_with(summary.as_deref(), room);
-            match self.ask_for_summary(&system, &[Message::User(message)]).await {
+            match self.ask_for_summary(chain, Context::alone(system, Message::user(message))).await
+            {
                 Err(Halt::Failed(failure))
                     if self.may_be_too_long(&failure) && part.len() > SMALLEST_PART_BYTES =>
                 {
                     part_bytes = part.len() / 2;
                 }
-                result => (summary, rest) = (Some(result?), &rest[part.len()..]),
+                result => (summary, rest) = (Some(summary_in(result?)?), &rest[part.len()..]),
             }
         }
         Ok(summary.unwrap_or_default())
     }
 
-    async fn ask_for_summary(&self, system: &str, messages: &[Message]) -> Result<String, Halt> {
-        let max_output =
-            self.window().filter(|&window| window <= SMALL_WINDOW).map(|window| window / 5);
-        let request = Request { system, tools: &[], messages, series: None, max_output };
-        let reply = self.ask(&|| self.model.prepare(&request), Stream::Summary).await?;
-        self.log.append(Event::Summarised { usage: reply.usage })?;
-        let is_usable = match reply.stop {
-            Stop::End => !reply.text.trim().is_empty(),
-            // One that ran on is cut to size anyway. One that reasoning left no room for is not.
-            Stop::Length => reply.text.len() >= reply.reasoning.len().clamp(100, 4096),
-            Stop::ToolCalls | Stop::Refusal | Stop::Filtered | Stop::Cancelled => false,
-        };
-        if !is_usable {
-            return Err(FailureKind::Compaction
-                .because("The model wrote no whole summary.")
-                .into());
-        }
-        Ok(reply.text)
+    async fn ask_for_summary(&self, chain: &Chain, context: Context) -> Result<Reply, Halt> {
+        let window = chain[self.lead(chain)].facts().context_window;
+        let max_output = window.filter(|&window| window <= SMALL_WINDOW).map(|window| window / 5);
+        let question = Question { max_output, ..Question::about(context, Purpose::Summary) };
+        self.ask(chain, &question).await
     }
 
     fn replace_history(
@@ -156,8 +153,8 @@ impl Agent<'_> {
         resume: Option<String>,
         room: usize,
     ) -> Result<(), Halt> {
-        let (system, tools) = (self.system_with(Some(&summary), room), simplex_tools::specs());
-        let resumed = resume.as_ref().map_or(0, |text| state::tokens_in(text.len()));
+        let (system, tools) = (self.system_with(Some(&summary), room), prompt::tools(self.setup));
+        let resumed = resume.as_ref().map_or(0, |text| context::tokens_in(text.len()));
         let (compacted, runtime) = {
             let state = self.log.state();
             let compacted = Compacted {
@@ -166,8 +163,8 @@ impl Agent<'_> {
                 resume,
                 kept: state.still_counting(),
                 tokens_before: state.context.tokens,
-                tokens_after: state::prompt_tokens(&system, &tools) + resumed,
-                run_usage: state.run.as_ref().map_or(Usage::default(), |run| run.usage),
+                tokens_after: context::prompt_tokens(&system, &tools) + resumed,
+                spent: state.spent,
             };
             (compacted, state.runtime.clone())
         };
@@ -176,6 +173,19 @@ impl Agent<'_> {
         self.log.commit()?;
         Ok(memory::save(self.setup, &self.log.state())?)
     }
+}
+
+fn summary_in(reply: Reply) -> Result<String, Failure> {
+    let is_usable = match reply.stop {
+        Stop::End => !reply.text.trim().is_empty(),
+        // One that ran on is cut to size anyway. One that reasoning left no room for is not.
+        Stop::Length => reply.text.len() >= reply.reasoning.len().clamp(100, 4096),
+        Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => false,
+    };
+    if !is_usable {
+        return Err(FailureKind::Compaction.because("The model wrote no whole summary."));
+    }
+    Ok(reply.text)
 }
 
 fn clipped(text: &str, bytes: usize) -> String {
@@ -191,8 +201,8 @@ fn clipped(text: &str, bytes: usize) -> String {
 
 fn transcript(messages: &[Message], longest: usize) -> String {
     let turns = messages.iter().map(|message| match message {
-        Message::User(text) => format!("User: {text}\n\n"),
-        Message::Tool { text, .. } => format!("Tool output: {text}\n\n"),
+        Message::User(said) => format!("User: {}\n\n", said.render(false).0),
+        Message::Tool { content, .. } => format!("Tool output: {}\n\n", content.render(false).0),
         Message::Assistant(reply) => {
             let calls =
                 reply.calls.iter().map(|call| format!("\nCalled {} {}", call.name, call.arguments));

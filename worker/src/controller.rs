@@ -163,7 +163,7 @@ async fn relay(
         loop {
             match reader.next().await? {
                 Down::Input(input) => session.accept(input),
-                Down::Model { id, part } => uplink.0.receive(id, part).await,
+                Down::Answer { id, part } => uplink.0.receive(id, part).await,
                 Down::Stop => session.stop(Outcome::Cancelled),
                 Down::Welcome(_) | Down::Event(_) => return Err(io::ErrorKind::InvalidData.into()),
             }

@@ -54,15 +54,20 @@ impl Gate {
     }
 
     /// Gives every call of the reply a result, in order. Neighbouring read-only calls run together.
+    /// Returns whether any failed.
     pub async fn run_calls(
         &self,
         log: &Log,
         reply: &Reply,
+        window: Option<u64>,
         cancel: &CancellationToken,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
+        // One result takes at most a sixth of the window.
+        let result_bytes = (window.unwrap_or(u64::MAX) / 2).clamp(1 << 10, 32 << 10) as usize;
+        let mut has_failed = false;
         let parse = |call| match reply.stop {
             Stop::Length => Err(CUT_OFF.into()),
-            Stop::Filtered => Err("Not run: the provider cut your reply off.".into()),
+            _ if reply.filtered => Err("Not run: the provider cut your reply off.".into()),
             Stop::End | Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => Call::parse(call),
         };
         let is_read_only =
@@ -82,9 +87,9 @@ impl Gate {
                     Err(why) => (call, Err(Outcome::new(ToolStatus::Error, why))),
                 });
             }
-            self.run_together(log, verdicts, cancel).await?;
+            has_failed |= self.run_together(log, verdicts, result_bytes, cancel).await?;
         }
-        Ok(())
+        Ok(has_failed)
     }
 
     async fn decide(
@@ -165,9 +170,10 @@ impl Gate {
         &self,
         log: &Log,
         verdicts: Vec<(&ToolCall, Verdict)>,
+        result_bytes: usize,
         cancel: &CancellationToken,
-    ) -> Result<(), StoreError> {
-        let mut runs = Vec::new();
+    ) -> Result<bool, StoreError> {
+        let (mut runs, mut has_failed) = (Vec::new(), false);
         for (ToolCall { id, .. }, verdict) in verdicts {
             let started =
                 verdict.is_ok().then(|| log.append(Event::ToolStarted { call: id.clone() }));
@@ -175,7 +181,11 @@ impl Gate {
             runs.push(async move {
                 let on_output = &log.streamer(Stream::Output { call: id.clone() });
                 let outcome = match verdict {
-                    Ok(call) => self.tools.run(call, Invocation { job, cancel, on_output }).await,
+                    Ok(call) => {
+                        self.tools
+                            .run(call, Invocation { job, result_bytes, cancel, on_output })
+                            .await
+                    }
                     Err(instead) => instead,
                 };
                 (id.clone(), job, outcome)
@@ -183,13 +193,16 @@ impl Gate {
         }
         log.commit()?;
         let mut results = stream::iter(runs).buffered(PARALLEL_CALLS);
-        while let Some((call, job, Outcome { status, text, left_running })) = results.next().await {
-            log.append(Event::ToolResult { call, status, text })?;
+        while let Some((call, job, Outcome { status, text, images, left_running })) =
+            results.next().await
+        {
+            has_failed |= status != ToolStatus::Ok;
+            log.append(Event::ToolResult { call, status, text, images })?;
             if let Some(command) = left_running {
                 log.append(Event::JobStarted { job, command })?;
             }
         }
-        Ok(())
+        Ok(has_failed)
     }
 
     /// Records the jobs that have ended, and tells the model of those it has not seen end. Only

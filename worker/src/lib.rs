@@ -3,8 +3,11 @@
 //! Everything here is for one thread, inside a `LocalSet`.
 
 mod agent;
+mod aides;
 mod ask;
+mod budget;
 mod compaction;
+mod context;
 pub mod controller;
 mod gate;
 mod log;
@@ -13,6 +16,9 @@ mod opening;
 mod pace;
 mod prompt;
 mod recovery;
+mod repeats;
+mod roles;
+mod rota;
 mod session;
 mod state;
 mod uplink;

@@ -5,7 +5,7 @@ use std::cell::{OnceCell, Ref, RefCell};
 
 use jiff::Timestamp;
 use simplex_schemas::{
-    event::{Delta, Event, Stream},
+    event::{Delta, Event, Failure, Outcome, Stream},
     id::{InputId, Seq},
     mask::Mask,
     record::{Entry, Head, Record},
@@ -58,6 +58,17 @@ impl Log {
         self.state.borrow_mut().apply(seq, event.clone());
         self.staged.borrow_mut().push((record, event));
         Ok(seq)
+    }
+
+    /// Ends the open run, if there is one.
+    pub fn end_run(
+        &self,
+        outcome: Outcome,
+        text: String,
+        error: Option<Failure>,
+    ) -> Result<(), StoreError> {
+        let ending = self.state().ending(outcome, text, error);
+        ending.map_or(Ok(()), |ending| self.append(ending).map(drop))
     }
 
     /// After a failure the state is ahead of the disk, so every later commit fails too.

@@ -2,7 +2,10 @@
 //! its last checkpoint gives the state that reading its whole log gives.
 
 use simplex_schemas::{
-    event::{Action, Compacted, Input, Outcome, Reply, ToolCall, ToolStatus, Trigger, Usage},
+    event::{
+        Action, Compacted, Input, Limit, ModelInUse, Outcome, Reply, Scope, ToolCall, ToolStatus,
+        Trigger, Usage,
+    },
     id::{CallId, JobId, SessionId},
 };
 
@@ -15,7 +18,7 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
     let usage = Usage { input: rng.u64(..3) * 1000, output: rng.u64(..100), cached: 0 };
     let prompt = Event::Prompt { system: text.clone(), runtime: text.clone(), tools: Vec::new() };
     let job = state.jobs.keys().next().copied();
-    vec![match (rng.usize(..10), &state.run, state.calls.first()) {
+    vec![match (rng.usize(..12), &state.run, state.calls.first()) {
         _ if state.started == 0 => {
             return vec![
                 Event::SessionStarted { session: SessionId::random(), role: text },
@@ -25,15 +28,35 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
         (0, ..) => Event::Input(
             rng.choice([Action::Continue, Action::Compact, Action::StopJobs]).unwrap().into(),
         ),
-        (1, ..) => Event::Input(Action::Message { text }.into()),
+        (1, ..) => Event::Input(Action::Message { text, images: Vec::new() }.into()),
+        (10, ..) => {
+            let (provider, model) = (text.clone(), text.clone());
+            let limit = Limit { tokens: Some(rng.u64(..)), usd: Some(rng.f64()) };
+            let events = [
+                Event::Titled { title: text.clone() },
+                Event::ModelInUse(ModelInUse {
+                    provider: provider.clone(),
+                    model: model.clone(),
+                    context_window: None,
+                }),
+                Event::ModelChosen { provider, model, instead_of: text },
+                Event::Input(
+                    Action::RaiseBudget { scope: rng.choice(Scope::ALL).unwrap(), limit }.into(),
+                ),
+            ];
+            rng.choice(events).unwrap()
+        }
         (_, None, _) => match state.queue.front() {
             Some((_, Input { id, .. })) => Event::RunStarted { input: id.clone() },
             None => Event::RuntimeChanged { runtime: text.clone(), text },
         },
         (_, _, Some((call, false))) => Event::ToolStarted { call: call.clone() },
-        (_, _, Some((call, true))) => {
-            Event::ToolResult { call: call.clone(), status: ToolStatus::Ok, text }
-        }
+        (_, _, Some((call, true))) => Event::ToolResult {
+            call: call.clone(),
+            status: ToolStatus::Ok,
+            text,
+            images: Vec::new(),
+        },
         (2, ..) if let Some(job) = job => Event::JobEnded { job, status: text },
         (2 | 3, ..) => Event::JobStarted { job: JobId(rng.u64(..)), command: text },
         (4, ..) => {
@@ -46,14 +69,14 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
                 kept,
                 tokens_before: 0,
                 tokens_after: 0,
-                run_usage: usage,
+                spent: state.spent,
             };
             return vec![Event::Compacted(done), prompt];
         }
-        (5..=7, Some(run), _) => {
+        (5..=7, ..) => {
             let outcome =
                 rng.choice([Outcome::Completed, Outcome::Limit, Outcome::Interrupted]).unwrap();
-            run.ending(outcome, text, None)
+            state.ending(outcome, text, None).unwrap()
         }
         _ => {
             let call = |n: usize| ToolCall {
@@ -65,6 +88,7 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
                 text,
                 calls: (0..rng.usize(..3)).map(call).collect(),
                 usage: Some(usage),
+                cost_usd: rng.bool().then(|| rng.f64()),
                 ..Reply::default()
             })
         }

@@ -44,10 +44,7 @@ pub(crate) fn open(setup: &Setup) -> Result<(Log, Toolbox, Option<TempDir>), Fai
     let own: Vec<_> =
         MemoryFiles::of(setup).into_iter().flat_map(|m| [m.latest, m.archive]).collect();
     let places = Places::new(&setup.workspace, &folder.join("output"), &own, &private);
-    // One result takes at most a sixth of the window.
-    let window = setup.settings.provider.context_window.unwrap_or(u64::MAX);
-    let result_bytes = (window / 2).clamp(1 << 10, 32 << 10) as usize;
-    Ok((log, Toolbox::new(places, result_bytes, command_env(setup)), scratch))
+    Ok((log, Toolbox::new(places, command_env(setup)), scratch))
 }
 
 fn command_env(setup: &Setup) -> BTreeMap<String, String> {

@@ -5,7 +5,7 @@ use simplex_schemas::{
     settings::Settings,
 };
 
-use crate::state::Context;
+use crate::context::Context;
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -21,27 +21,32 @@ impl Pace {
     pub fn due(
         &mut self,
         settings: &Settings,
+        window: Option<u64>,
         context: &Context,
     ) -> Result<Option<Trigger>, Failure> {
         let &Settings { max_exchanges, max_auto_compactions, compact_threshold, .. } = settings;
-        let trigger = match (self.overflow.take(), compact_threshold) {
-            (Some(overflow), None) => {
-                return Err(and(
-                    overflow,
-                    "Compact the session, or set `worker.auto_compact_threshold`.",
-                ));
-            }
-            (Some(overflow), Some(_)) if context.messages.len() < 2 => {
-                return Err(and(overflow, "There is nothing to compact: send a shorter message."));
-            }
-            (Some(_), Some(_)) => Trigger::Overflow,
-            (None, Some(tokens)) if context.has_reply && context.tokens >= tokens => {
-                Trigger::Threshold
-            }
-            (None, _) if self.exchanges < max_exchanges => return Ok(None),
-            (None, Some(_)) => Trigger::ExchangeCap,
-            (None, None) => return Err(limit("max_exchanges", max_exchanges)),
-        };
+        let trigger =
+            match (self.overflow.take(), compact_threshold.map(|share| share.tokens(window))) {
+                (Some(overflow), None) => {
+                    return Err(and(
+                        overflow,
+                        "Compact the session, or set `worker.auto_compact_threshold`.",
+                    ));
+                }
+                (Some(overflow), Some(_)) if context.messages.len() < 2 => {
+                    return Err(and(
+                        overflow,
+                        "There is nothing to compact: send a shorter message.",
+                    ));
+                }
+                (Some(_), Some(_)) => Trigger::Overflow,
+                (None, Some(tokens)) if context.has_reply && context.tokens >= tokens => {
+                    Trigger::Threshold
+                }
+                (None, _) if self.exchanges < max_exchanges => return Ok(None),
+                (None, Some(_)) => Trigger::ExchangeCap,
+                (None, None) => return Err(limit("max_exchanges", max_exchanges)),
+            };
         if self.compactions > 0 && self.exchanges <= 1 {
             let remedy = match trigger {
                 Trigger::ExchangeCap => "Raise `worker.max_exchanges`",

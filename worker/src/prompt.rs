@@ -4,10 +4,13 @@ use std::env::consts::{ARCH, OS};
 
 use jiff::Timestamp;
 use simplex_models::NOTE;
-use simplex_schemas::{event::Event, settings::Setup};
+use simplex_schemas::{
+    event::{Event, ToolSpec},
+    settings::Setup,
+};
 
 /// The sections `environment.runtime` and `signature.runtime`.
-pub(crate) fn runtime(setup: &Setup) -> String {
+pub(crate) fn runtime(setup: &Setup, model: &str) -> String {
     let shell = simplex_system::process::shell();
     let hints: String = setup.settings.hints.iter().map(|hint| format!("\n{hint}")).collect();
     format!(
@@ -16,11 +19,10 @@ pub(crate) fn runtime(setup: &Setup) -> String {
          System: {OS} {ARCH}, with {shell}\n\
          Date: {} (UTC){hints}\n\n\
          ## Runtime\n\n\
-         Simplex {}, with the model {}. A message that starts with {NOTE}is from Simplex, not the user.",
+         Simplex {}, with the model {model}. A message that starts with {NOTE}is from Simplex, not the user.",
         setup.workspace.display(),
         Timestamp::now().strftime("%F"),
         env!("CARGO_PKG_VERSION"),
-        setup.settings.provider.model,
     )
 }
 
@@ -30,6 +32,10 @@ pub(crate) fn system(role: &str, runtime: &str, memory: Option<&str>) -> String 
         Some(memory) => format!("{role}\n\n{runtime}\n\n{memory}"),
         None => format!("{role}\n\n{runtime}"),
     }
+}
+
+pub(crate) fn tools(setup: &Setup) -> Vec<ToolSpec> {
+    simplex_tools::specs(setup.settings.providers.vision.is_some())
 }
 
 pub(crate) fn from_worker(text: &str) -> String {

@@ -55,9 +55,9 @@ fn close_everything(log: &Log, why: &str) -> Result<(), StoreError> {
 pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
     // A copy can be behind, so any call may have started.
     let is_rebuilt = log.state().is_rebuilt;
-    let (approval, calls, run) = {
+    let (approval, calls) = {
         let state = log.state();
-        (state.approval.clone(), state.calls.clone(), state.run.clone())
+        (state.approval.clone(), state.calls.clone())
     };
     if let Some(id) = approval {
         log.append(Event::ApprovalResolved {
@@ -74,11 +74,7 @@ pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
             ),
             false => (ToolStatus::Cancelled, "Not run: the worker died first."),
         };
-        log.append(Event::ToolResult { call, status, text: text.into() })?;
+        log.append(Event::ToolResult { call, status, text: text.into(), images: Vec::new() })?;
     }
-    if let Some(run) = run {
-        let error = FailureKind::Worker.because(why);
-        log.append(run.ending(Outcome::Interrupted, String::new(), Some(error)))?;
-    }
-    Ok(())
+    log.end_run(Outcome::Interrupted, String::new(), Some(FailureKind::Worker.because(why)))
 }

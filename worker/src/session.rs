@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use simplex_models::Model;
 use simplex_schemas::{
-    event::{Action, Delta, Event, Failure, FailureKind, Input, Outcome},
+    event::{Action, Delta, Event, Failure, FailureKind, Input, ModelChoice, Outcome},
     frame,
     id::{JobId, Seq},
+    provider::Provider,
     record::{Head, Record},
     settings::{Restore, Setup},
 };
@@ -21,9 +21,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     agent::{Agent, Halt},
+    budget::Purse,
     gate::Gate,
     log::Log,
     memory, opening, prompt, recovery,
+    roles::Roles,
     state::Run,
     uplink::Uplink,
 };
@@ -31,7 +33,8 @@ use crate::{
 pub struct Session {
     setup: Setup,
     log: Log,
-    model: Model,
+    roles: Roles,
+    purse: Purse,
     gate: Gate,
     /// The current run's.
     cancel: RefCell<CancellationToken>,
@@ -40,6 +43,8 @@ pub struct Session {
     stop_jobs: Cell<bool>,
     fault: RefCell<Option<StoreError>>,
     wake: Notify,
+    /// A run has begun, so there may be something to give a title to.
+    has_begun: Notify,
     closed: CancellationToken,
     /// The end of the log as this worker found it.
     pub opened_at: Seq,
@@ -55,7 +60,8 @@ impl Session {
             log.records().head().map_err(|e| opening::log_failure(&setup, &e.into()))?.seq;
         let uplink = Rc::<Uplink>::default();
         let session = Self {
-            model: Model::new(setup.settings.provider.clone(), uplink.clone()),
+            roles: Roles::new(setup.settings.providers.clone(), uplink.clone()),
+            purse: Purse::open(&setup, uplink.clone())?,
             gate: Gate::new(tools, &setup),
             setup,
             log,
@@ -64,6 +70,7 @@ impl Session {
             stop_jobs: Cell::new(false),
             fault: RefCell::default(),
             wake: Notify::new(),
+            has_begun: Notify::new(),
             closed: CancellationToken::new(),
             opened_at,
             uplink,
@@ -101,7 +108,11 @@ impl Session {
     /// Works until stopped, or until it has been idle for `idle_limit`. No job outlives it.
     pub async fn work(&self, idle_limit: Option<Duration>) -> Result<(), Failure> {
         let _closes = self.closed.clone().drop_guard();
-        let worked = self.work_through_requests(idle_limit).await;
+        let worked = tokio::select! {
+            biased;
+            worked = self.work_through_requests(idle_limit) => worked,
+            Err(error) = self.give_title() => Err(error),
+        };
         self.stop(Outcome::Interrupted);
         self.gate.tools.jobs.stop_from(JobId(0)).await;
         let closed = worked.and_then(|()| {
@@ -123,11 +134,14 @@ impl Session {
         recovery::recover(&self.log, &self.setup)?;
         self.gate.report_ended_jobs(&self.log)?;
         if self.log.state().started == 0 || self.setup.settings.storage.restore == Restore::Never {
-            let (role, runtime) =
-                (self.setup.settings.prompts.role.clone(), prompt::runtime(&self.setup));
+            let (role, runtime) = (self.setup.settings.prompts.role.clone(), self.runtime());
             let system = prompt::system(&role, &runtime, None);
             self.log.append(Event::SessionStarted { session: self.setup.session.clone(), role })?;
-            self.log.append(Event::Prompt { system, runtime, tools: simplex_tools::specs() })?;
+            self.log.append(Event::Prompt {
+                system,
+                runtime,
+                tools: prompt::tools(&self.setup),
+            })?;
         }
         self.start_next()
     }
@@ -145,10 +159,53 @@ impl Session {
             Action::Cancel { .. } => {}
             Action::StopJobs => self.stop_jobs.set(true),
             Action::Decision { approval, decision } => self.gate.answer(&approval, decision),
+            Action::SwitchModel(choice) => drop(self.log.append(self.choose(&choice))?),
+            Action::RaiseBudget { .. } => {
+                if self.log.state().is_over_budget && self.log.state().queue.is_empty() {
+                    self.log.append(Event::Input(Action::Continue.into()))?;
+                    self.start_next()?;
+                }
+            }
             Action::Message { .. } | Action::Continue | Action::Compact => self.start_next()?,
         }
         self.wake.notify_one();
         self.log.commit()
+    }
+
+    fn choose(&self, choice: &ModelChoice) -> Event {
+        let providers = &self.setup.settings.providers;
+        match providers.find(choice) {
+            Ok(Provider { name: provider, model, .. }) => {
+                Event::ModelChosen { provider, model, instead_of: providers.driver.origin() }
+            }
+            Err(why) => Event::Notice { text: format!("The model was not switched. {why}") },
+        }
+    }
+
+    fn runtime(&self) -> String {
+        let driver = self.roles.driver(self.log.state().chosen.as_ref());
+        let usual = &self.setup.settings.providers.driver;
+        prompt::runtime(&self.setup, &driver.as_ref().unwrap_or(usual).model)
+    }
+
+    fn agent(&self, cancel: CancellationToken) -> Agent<'_> {
+        let Self { setup, log, roles, gate, purse, .. } = self;
+        Agent { setup, log, roles, gate, purse, cancel, rests: RefCell::default() }
+    }
+
+    /// Beside the first run that has a message, and once for each worker.
+    async fn give_title(&self) -> Result<(), StoreError> {
+        while self.setup.settings.providers.utility.is_some() && self.log.state().title.is_none() {
+            self.has_begun.notified().await;
+            let request = self.log.state().request.as_ref().map(|request| request.text.clone());
+            if let Some(request) = request.filter(|text| !text.trim().is_empty()) {
+                return match self.agent(CancellationToken::new()).give_title(&request).await {
+                    Err(Halt::Log(error)) => Err(error),
+                    _ => self.log.commit(),
+                };
+            }
+        }
+        Ok(())
     }
 
     /// A run starts the moment that it can, so a cancel that follows its input always finds it.
@@ -157,7 +214,7 @@ impl Session {
         let is_free = self.log.state().run.is_none() && self.stopping.get().is_none();
         let Some(input) = next.filter(|_| is_free) else { return Ok(()) };
         self.gate.report_ended_jobs(&self.log)?;
-        let runtime = prompt::runtime(&self.setup);
+        let runtime = self.runtime();
         if runtime != self.log.state().runtime {
             let text = prompt::from_worker(&format!("These sections have changed.\n\n{runtime}"));
             self.log.append(Event::RuntimeChanged { runtime, text })?;
@@ -199,14 +256,15 @@ impl Session {
     /// Returns how it failed, if it did.
     async fn run(&self, run: &Run) -> Result<Option<FailureKind>, StoreError> {
         let ([_, started], action) = (run.events, &run.input.action);
-        let Self { setup, log, model, gate, .. } = self;
-        let cancel = &self.cancel.borrow().clone();
-        let agent = Agent { setup, log, model, gate, cancel };
-        let (outcome, text, error) = match agent.run(action).await {
+        let Self { setup, log, gate, .. } = self;
+        let agent = self.agent(self.cancel.borrow().clone());
+        self.purse.give_back();
+        self.has_begun.notify_one();
+        let (outcome, text, error) = match agent.run(run).await {
             Ok(text) => (Outcome::Completed, text, None),
             Err(Halt::Log(error)) => return Err(error),
             Err(Halt::Failed(failure)) => {
-                let is_limit = failure.kind == FailureKind::Limit;
+                let is_limit = matches!(failure.kind, FailureKind::Limit | FailureKind::Budget);
                 (
                     if is_limit { Outcome::Limit } else { Outcome::Failed },
                     String::new(),
@@ -228,8 +286,7 @@ impl Session {
             }
         };
         let kind = error.as_ref().map(|failure| failure.kind);
-        let ending = log.state().run.as_ref().unwrap_or(run).ending(outcome, text, error);
-        log.append(ending).map(|_| kind)
+        log.end_run(outcome, text, error).map(|()| kind)
     }
 }
 

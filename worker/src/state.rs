@@ -3,19 +3,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use simplex_models::Message;
+use simplex_models::{Content, Message};
 use simplex_schemas::{
     event::{
-        Action, Compacted, Event, Failure, FailureKind, Input, Outcome, Reply, RunFinished,
-        ToolSpec, ToolStatus, Usage,
+        Action, Compacted, Event, Failure, FailureKind, Image, Input, Limit, ModelChoice,
+        ModelInUse, Outcome, Reply, RunFinished, Scope, Spend, ToolStatus, Totals,
     },
     id::{ApprovalId, CallId, InputId, JobId, Seq},
 };
 
-/// An estimate that errs high for prose and code. Reported usage corrects it at each reply.
-pub(crate) fn tokens_in(bytes: usize) -> u64 {
-    bytes as u64 / 3 + 4
-}
+use crate::context::{Context, prompt_tokens};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct State {
@@ -40,22 +37,15 @@ pub(crate) struct State {
     pub approval: Option<ApprovalId>,
     /// Each running job's `job_started` event and command.
     pub jobs: BTreeMap<JobId, (Seq, String)>,
-}
-
-/// What the model is sent. Between two `prompt` events it only grows.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Context {
-    /// The `prompt` event.
-    pub since: Seq,
-    pub system: String,
-    pub tools: Vec<ToolSpec>,
-    pub messages: Vec<Message>,
-    pub tokens: u64,
-    pub has_reply: bool,
-    /// The last message is the open request itself.
-    pub ends_with_request: bool,
-    /// The provider refused the last run, perhaps for something in these messages.
-    pub was_rejected: bool,
+    pub chosen: Option<Chosen>,
+    pub in_use: Option<(Seq, ModelInUse)>,
+    pub spent: Totals,
+    /// The latest raise of each budget, apart for dollars (`true`) and tokens.
+    pub raised: BTreeMap<(Scope, bool), (Seq, Limit)>,
+    /// The latest run ended at a budget.
+    pub is_over_budget: bool,
+    /// The `titled` event.
+    pub title: Option<Seq>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,43 +53,23 @@ pub(crate) struct Run {
     /// Its `input` and `run_started` events.
     pub events: [Seq; 2],
     pub input: Input,
-    pub usage: Usage,
-}
-
-impl Run {
-    pub fn ending(&self, outcome: Outcome, text: String, error: Option<Failure>) -> Event {
-        let (input, usage) = (self.input.id.clone(), self.usage);
-        Event::RunFinished(RunFinished { input, outcome, text, usage, error })
-    }
+    /// As it was when the run began.
+    pub chosen: Option<Chosen>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Request {
     events: [Seq; 2],
     pub text: String,
+    pub images: Vec<Image>,
 }
 
-impl Context {
-    fn push(&mut self, message: Message) {
-        self.tokens = self.tokens.saturating_add(tokens_in(size(&message)));
-        self.messages.push(message);
-        self.ends_with_request = false;
-    }
-}
-
-pub(crate) fn size(message: &Message) -> usize {
-    match message {
-        Message::User(text) | Message::Tool { text, .. } => text.len(),
-        Message::Assistant(Reply { text, reasoning, calls, .. }) => {
-            let calls = calls.iter().map(|call| call.name.len() + call.arguments.len());
-            text.len() + reasoning.len() + calls.sum::<usize>()
-        }
-    }
-}
-
-pub(crate) fn prompt_tokens(system: &str, tools: &[ToolSpec]) -> u64 {
-    let tools = tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
-    tokens_in(system.len() + tools.sum::<usize>())
+/// A `model_chosen` event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Chosen {
+    seq: Seq,
+    pub choice: ModelChoice,
+    pub instead_of: String,
 }
 
 impl State {
@@ -115,6 +85,10 @@ impl State {
             Event::ToolResult { .. } | Event::Compacted(_) | Event::RunFinished(_) => 0,
             _ => self.interruptions,
         };
+        if let Some(spend) = event.spend() {
+            let Totals { run, request, session } = &mut self.spent;
+            [run, request, session].into_iter().for_each(|total| *total = *total + spend);
+        }
         match event {
             Event::SessionStarted { role, .. } => {
                 *self = Self { started: seq, role, ..Self::default() }
@@ -122,14 +96,30 @@ impl State {
             Event::Prompt { system, runtime, tools } => {
                 let context = &mut self.context;
                 context.tokens += prompt_tokens(&system, &tools);
-                (context.since, context.system, context.tools) = (seq, system, tools);
+                (context.since, context.system, context.tools) = (Some(seq), system, tools);
                 self.runtime = runtime;
             }
             Event::RuntimeChanged { runtime, text } => {
                 self.runtime = runtime;
-                self.context.push(Message::User(text));
+                self.context.push(Message::user(text));
             }
-            Event::Note { text } => self.context.push(Message::User(text)),
+            Event::Note { text } => self.context.push(Message::user(text)),
+            Event::Titled { .. } => self.title = Some(seq),
+            Event::ModelChosen { provider, model, instead_of } => {
+                let choice = ModelChoice { provider, model: Some(model) };
+                self.chosen = Some(Chosen { seq, choice, instead_of });
+            }
+            Event::ModelInUse(model) => self.in_use = Some((seq, model)),
+            Event::Amended { amendment, .. } => {
+                simplex_models::amend(&mut self.context.messages, amendment);
+                self.context.since = Some(seq);
+            }
+            Event::ImageDescribed { image, text } => self.context.describe(&image, &text),
+            Event::Input(Input { action: Action::RaiseBudget { scope, limit }, .. }) => {
+                let halves = [Limit { tokens: None, ..limit }, Limit { usd: None, ..limit }];
+                let given = halves.into_iter().filter(|half| half.is_set());
+                self.raised.extend(given.map(|half| ((scope, half.usd.is_some()), (seq, half))));
+            }
             Event::Input(input) if input.action.is_request() => self.queue.push_back((seq, input)),
             Event::RunStarted { input } => self.start_run(seq, &input),
             Event::Reply(reply) => self.add_reply(reply),
@@ -138,31 +128,47 @@ impl State {
             Event::ToolStarted { call } => {
                 self.calls.iter_mut().for_each(|(id, has_started)| *has_started |= *id == call);
             }
-            Event::ToolResult { call, text, .. } => {
+            Event::ToolResult { call, status, text, images } => {
                 self.calls.retain(|(id, _)| *id != call);
-                self.context.push(Message::Tool { call, text });
+                let (content, is_error) = (Content::new(text, images), status != ToolStatus::Ok);
+                self.context.push(Message::Tool { call, content, is_error });
             }
             Event::JobStarted { job, command } => drop(self.jobs.insert(job, (seq, command))),
             Event::JobEnded { job, .. } => drop(self.jobs.remove(&job)),
-            Event::Compacted(Compacted { summary, resume, run_usage, .. }) => {
-                self.summary = Some((seq, summary));
+            Event::Compacted(Compacted { summary, resume, spent, .. }) => {
+                (self.summary, self.spent) = (Some((seq, summary)), spent);
                 self.context = Context::default();
-                resume.into_iter().for_each(|text| self.context.push(Message::User(text)));
-                self.run.iter_mut().for_each(|run| run.usage = run_usage);
+                if let Some(text) = resume {
+                    let images = self.request.iter().flat_map(|request| request.images.clone());
+                    self.context.push(Message::User(Content::new(text, images.collect())));
+                }
             }
-            Event::Summarised { usage } => self.spend(usage),
             Event::RunFinished(finished) => {
-                self.context.was_rejected =
-                    finished.error.is_some_and(|error| error.kind == FailureKind::InvalidRequest);
+                let kind = finished.error.map(|error| error.kind);
+                self.context.was_rejected = kind == Some(FailureKind::InvalidRequest);
                 let was_answering =
                     self.run.take().is_some_and(|run| run.input.action != Action::Compact);
-                self.request.take_if(|_| was_answering && finished.outcome == Outcome::Completed);
+                self.is_over_budget = was_answering && kind == Some(FailureKind::Budget);
+                if was_answering && finished.outcome == Outcome::Completed {
+                    (self.request, self.spent.request) = Default::default();
+                }
             }
             Event::Input(_)
+            | Event::Notice { .. }
             | Event::Rebuilt
             | Event::Retry { .. }
+            | Event::Fallback { .. }
+            | Event::Charged(_)
+            | Event::BudgetReached { .. }
             | Event::CompactionStarted { .. } => {}
         }
+    }
+
+    /// The event that ends the open run.
+    pub fn ending(&self, outcome: Outcome, text: String, error: Option<Failure>) -> Option<Event> {
+        let (input, spent) = (self.run.as_ref()?.input.id.clone(), self.spent.run);
+        let (usage, cost_usd) = (spent.usage, spent.cost_usd());
+        Some(Event::RunFinished(RunFinished { input, outcome, text, usage, cost_usd, error }))
     }
 
     /// The oldest request, but an interrupted one is continued before those that queued behind it.
@@ -180,6 +186,10 @@ impl State {
         events.extend(self.run.iter().flat_map(|run| run.events));
         events.extend(self.queue.iter().map(|(seq, _)| seq));
         events.extend(self.jobs.values().map(|(seq, _)| seq));
+        let choices = self.run.iter().map(|run| &run.chosen).chain([&self.chosen]);
+        events.extend(choices.flatten().map(|chosen| chosen.seq));
+        events.extend(self.in_use.iter().map(|(seq, _)| seq).chain(&self.title));
+        events.extend(self.raised.values().map(|(seq, _)| seq));
         events.sort_unstable();
         events.dedup();
         events
@@ -189,20 +199,17 @@ impl State {
         let at = self.queue.iter().position(|(_, input)| input.id == *id);
         let Some((asked, input)) = at.and_then(|at| self.queue.remove(at)) else { return };
         let events = [asked, seq];
-        if let Action::Message { text } = &input.action {
-            self.context.push(Message::User(text.clone()));
+        if let Action::Message { text, images } = input.action.clone() {
+            self.context.push(Message::User(Content::new(text.clone(), images.clone())));
             self.context.ends_with_request = true;
-            self.request = Some(Request { events, text: text.clone() });
+            (self.request, self.spent.request) =
+                (Some(Request { events, text, images }), Spend::default());
         }
-        self.run = Some(Run { events, input, usage: Usage::default() });
-    }
-
-    fn spend(&mut self, usage: Option<Usage>) {
-        self.run.iter_mut().for_each(|run| run.usage = run.usage + usage.unwrap_or_default());
+        (self.spent.run, self.is_over_budget) = Default::default();
+        self.run = Some(Run { events, input, chosen: self.chosen.clone() });
     }
 
     fn add_reply(&mut self, reply: Reply) {
-        self.spend(reply.usage);
         let usage = reply.usage.unwrap_or_default();
         self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
         // Providers reject an assistant message with nothing in it.

@@ -1,16 +1,15 @@
-//! Model requests that go through the controller. One is open at a time, and it waits for as long
-//! as there is no controller.
+//! What a worker asks of its controller. A question waits for as long as there is no controller.
 
 use std::{
     cell::{Cell, RefCell},
-    time::Duration,
+    collections::{BTreeMap, VecDeque},
 };
 
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
-use simplex_models::{ModelError, Relay, Response};
+use simplex_models::{Relay, Response};
 use simplex_schemas::{
-    event::{Failure, FailureKind},
-    frame::{ModelPart, ModelRequest, Up},
+    event::{Failure, FailureKind, ModelError},
+    frame::{AnswerPart, Ask, Up},
 };
 use tokio::sync::{Notify, mpsc};
 
@@ -19,19 +18,24 @@ const WAITING_PARTS: usize = 64;
 #[derive(Default)]
 pub(crate) struct Uplink {
     last_id: Cell<u64>,
-    unsent: RefCell<Option<Up>>,
+    unsent: RefCell<VecDeque<Up>>,
     has_unsent: Notify,
-    /// The body of the last request on this connection.
+    /// The body of the last model request on this connection.
     previous: RefCell<String>,
-    answer: RefCell<Option<mpsc::Sender<ModelPart>>>,
+    open: RefCell<BTreeMap<u64, mpsc::Sender<AnswerPart>>>,
+}
+
+fn asks(frame: &Up, wanted: u64) -> bool {
+    matches!(frame, Up::Ask { id, .. } if *id == wanted)
 }
 
 impl Uplink {
     /// The next frame for the controller. Safe to cancel.
     pub async fn next(&self) -> Up {
         loop {
-            if let Some(mut frame) = self.unsent.take() {
-                if let Up::Model(Some(request)) = &mut frame {
+            let next = self.unsent.borrow_mut().pop_front();
+            if let Some(mut frame) = next {
+                if let Up::Ask { ask: Ask::Model(request), .. } = &mut frame {
                     request.shorten(&mut self.previous.borrow_mut());
                 }
                 return frame;
@@ -40,65 +44,68 @@ impl Uplink {
         }
     }
 
-    pub async fn receive(&self, id: u64, part: ModelPart) {
-        let answer = self.answer.borrow().clone().filter(|_| id == self.last_id.get());
+    pub async fn receive(&self, id: u64, part: AnswerPart) {
+        let answer = match part {
+            AnswerPart::Text(_) => self.open.borrow().get(&id).cloned(),
+            AnswerPart::End | AnswerPart::Failed(_) => self.open.borrow_mut().remove(&id),
+        };
         if let Some(answer) = answer {
             let _ = answer.send(part).await;
         }
     }
 
-    /// A request that went out on the lost connection will get no more of its answer.
+    /// What went out on the lost connection will get no more of its answer.
     pub fn disconnect(&self) {
         self.previous.take();
-        if !matches!(*self.unsent.borrow(), Some(Up::Model(Some(_)))) {
-            self.answer.take();
-        }
+        let mut unsent = self.unsent.borrow_mut();
+        unsent.retain(|frame| matches!(frame, Up::Ask { .. }));
+        self.open.borrow_mut().retain(|id, _| unsent.iter().any(|frame| asks(frame, *id)));
     }
 
-    fn send(&self, request: Option<ModelRequest>) {
-        self.unsent.replace(Some(Up::Model(request)));
+    fn send(&self, frame: Up) {
+        self.unsent.borrow_mut().push_back(frame);
         self.has_unsent.notify_one();
     }
 }
 
-/// Calls the request off when dropped.
-struct Open<'a>(&'a Uplink, mpsc::Receiver<ModelPart>);
+/// Calls its question off when dropped.
+struct Open<'a> {
+    uplink: &'a Uplink,
+    id: u64,
+    parts: mpsc::Receiver<AnswerPart>,
+}
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        self.0.send(None);
+        let Self { uplink, id, .. } = *self;
+        let unsent = uplink.unsent.borrow().iter().position(|frame| asks(frame, id));
+        let was_open = uplink.open.borrow_mut().remove(&id).is_some();
+        match unsent {
+            Some(at) => drop(uplink.unsent.borrow_mut().remove(at)),
+            None if was_open => uplink.send(Up::CallOff { id }),
+            None => {}
+        }
     }
 }
 
 impl Open<'_> {
     async fn next(&mut self) -> Result<Option<String>, ModelError> {
-        match self.1.recv().await {
-            Some(ModelPart::Lines(lines)) => Ok(Some(lines)),
-            Some(ModelPart::End) => Ok(None),
-            Some(ModelPart::Failed { failure, retry_after_ms }) => {
-                Err(ModelError { failure, retry_after: retry_after_ms.map(Duration::from_millis) })
-            }
+        match self.parts.recv().await {
+            Some(AnswerPart::Text(text)) => Ok(Some(text)),
+            Some(AnswerPart::End) => Ok(None),
+            Some(AnswerPart::Failed(error)) => Err(error),
             None => Err(FailureKind::Relay.because("the connection to the Hub was lost").into()),
         }
     }
 }
 
 impl Relay for Uplink {
-    fn post(
-        &self,
-        provider: &str,
-        body: String,
-    ) -> LocalBoxFuture<'_, Result<Response<'_>, ModelError>> {
-        let (answer, parts) = mpsc::channel(WAITING_PARTS);
-        self.last_id.update(|id| id + 1);
-        self.answer.replace(Some(answer));
-        self.send(Some(ModelRequest {
-            id: self.last_id.get(),
-            provider: provider.into(),
-            shared: 0,
-            body,
-        }));
-        let mut open = Open(self, parts);
+    fn ask(&self, ask: Ask) -> LocalBoxFuture<'_, Result<Response<'_>, ModelError>> {
+        let ((answer, parts), id) = (mpsc::channel(WAITING_PARTS), self.last_id.get() + 1);
+        self.last_id.set(id);
+        self.open.borrow_mut().insert(id, answer);
+        self.send(Up::Ask { id, ask });
+        let mut open = Open { uplink: self, id, parts };
         async move {
             let first = open.next().await?;
             let rest = stream::try_unfold(open, async |mut open| -> Result<_, Failure> {

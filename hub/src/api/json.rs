@@ -49,7 +49,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         let bytes = Bytes::from_request(request, state).await.map_err(|refusal| {
             match refusal.status() {
                 StatusCode::PAYLOAD_TOO_LARGE => {
-                    HubError::TooLarge("The body is over the limit of 8 MiB.".into())
+                    HubError::TooLarge("The body is over the limit of 32 MiB.".into())
                 }
                 _ => invalid(refusal),
             }

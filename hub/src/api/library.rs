@@ -5,7 +5,10 @@ use std::{env, fs, path::PathBuf};
 use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use simplex_schemas::config::Source;
+use simplex_schemas::{
+    catalogue::{self, Facts},
+    config::{self, Source},
+};
 use simplex_system::files;
 
 use super::{
@@ -46,7 +49,11 @@ pub(super) struct Content {
 struct Offer {
     #[serde(flatten)]
     preset: Preset,
+    base_url: Option<&'static str>,
+    key_variable: Option<&'static str>,
     key_found: bool,
+    /// From the catalogue.
+    models: Vec<&'static str>,
 }
 
 #[derive(Deserialize)]
@@ -108,11 +115,26 @@ pub(super) async fn delete(
 }
 
 pub(super) async fn providers(State(hub): Shared) -> Json<Value> {
-    let offer = |preset: Preset| Offer {
-        preset,
-        key_found: preset.key_variable.and_then(|name| hub.keys.get(name)).is_some(),
+    let offer = |preset: Preset| {
+        let config::Preset { name, base_url, key_variable, .. } = preset.plugin.preset();
+        let key_found = key_variable.and_then(|name| hub.keys.get(name)).is_some();
+        Offer { preset, base_url, key_variable, key_found, models: catalogue::models(name) }
     };
-    Json(json!({"providers": PRESETS.map(offer)}))
+    Json(json!({"providers": PRESETS.map(offer), "budget": presets::shipped_budget(&hub)}))
+}
+
+/// What the server in a form that is being filled in says of its models.
+pub(super) async fn discover(State(hub): Shared, Body(form): Body<Form>) -> Result<Json<Value>> {
+    let (provider, mask) = presets::provider(&hub, form)?;
+    let models = simplex_models::Client::default().models(&provider).await;
+    let models =
+        models.map_err(|failure| HubError::Conflict(mask.apply(&failure.message).into()))?;
+    let describe = |(id, told): (String, Facts)| {
+        let Facts { context_window, price, .. } =
+            told.or(catalogue::facts(provider.plugin.preset().name, &id));
+        json!({"id": id, "context_window": context_window, "price": price})
+    };
+    Ok(Json(json!({"models": models.into_iter().map(describe).collect::<Value>()})))
 }
 
 pub(super) async fn add_provider(

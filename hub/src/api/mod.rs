@@ -6,6 +6,8 @@ mod dial;
 mod events;
 mod json;
 mod library;
+mod message;
+mod models;
 mod placing;
 mod sessions;
 
@@ -24,8 +26,8 @@ use crate::{Hub, error::HubError};
 
 type Shared = State<Arc<Hub>>;
 
-/// Fits the longest message even if JSON escapes every byte of it.
-const MAX_BODY_BYTES: usize = 8 << 20;
+/// Fits the largest image in base64.
+const MAX_BODY_BYTES: usize = 32 << 20;
 
 pub(crate) fn router(hub: Arc<Hub>) -> Router {
     let api = Router::new()
@@ -37,6 +39,8 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/apply", post(placing::apply))
         .route("/sessions/{id}/rebuild", post(placing::rebuild))
         .route("/sessions/{id}/endpoint", get(dial::endpoint))
+        .route("/sessions/{id}/model", get(models::list).post(models::switch))
+        .route("/sessions/{id}/budget", post(models::raise_budget))
         .route("/sessions/{id}/{verb}", post(sessions::control))
         .route("/approvals", get(sessions::approvals))
         .route("/approvals/{id}", post(sessions::decide))
@@ -46,6 +50,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
             get(library::show).put(library::save).delete(library::delete),
         )
         .route("/providers", get(library::providers).post(library::add_provider))
+        .route("/providers/models", post(library::discover))
         .route("/containers", get(library::containers))
         .route("/folders", get(library::folders))
         .route("/sign-in", post(access::sign_in_by_token))

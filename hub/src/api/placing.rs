@@ -10,7 +10,8 @@ use simplex_schemas::{event::Input, id::SessionId, settings::ApprovalMode};
 use super::{
     Shared,
     json::{Body, Path},
-    sessions::{act, message_action, request},
+    message::{self, Attached},
+    sessions::{act, request},
 };
 use crate::{
     Hub,
@@ -29,6 +30,8 @@ pub(super) struct Creation {
     container: Option<String>,
     approval: Option<ApprovalMode>,
     prompt: Option<String>,
+    #[serde(default)]
+    images: Vec<Attached>,
 }
 
 #[derive(Deserialize)]
@@ -70,8 +73,11 @@ pub(super) async fn create(
     State(hub): Shared,
     Body(asked): Body<Creation>,
 ) -> Result<impl IntoResponse> {
-    let Creation { launch, worker, workspace, container, approval, prompt } = asked;
-    let prompt = prompt.map(message_action).transpose()?.map(Input::from);
+    let Creation { launch, worker, workspace, container, approval, prompt, images } = asked;
+    let prompt = match prompt {
+        None if images.is_empty() => None,
+        text => Some(Input::from(message::action(text.unwrap_or_default(), images).await?)),
+    };
     let checked = check(&hub, Choice { launch, worker, workspace, container }).await?;
     let (id, approval) = (SessionId::random(), approval.unwrap_or_default());
     let created = json!({"id": id, "warnings": checked.warnings});

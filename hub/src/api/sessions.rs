@@ -12,13 +12,14 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
-    event::{Action, Decision, Input, MAX_MESSAGE_BYTES},
+    event::{Action, Decision, Input},
     id::{ApprovalId, InputId},
 };
 
 use super::{
     Shared, events,
     json::{Body, Path, Query},
+    message::{self, Attached},
 };
 use crate::{
     Hub,
@@ -33,7 +34,10 @@ const LIST_PACE: Duration = Duration::from_millis(50);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Message {
+    #[serde(default)]
     text: String,
+    #[serde(default)]
+    images: Vec<Attached>,
     id: Option<InputId>,
 }
 
@@ -66,12 +70,6 @@ pub(super) struct Approvals {
     approvals: Vec<PendingApproval>,
 }
 
-pub(super) fn message_action(text: String) -> Result<Action> {
-    let refusal =
-        if text.len() > MAX_MESSAGE_BYTES { HubError::TooLarge } else { HubError::Invalid };
-    Action::message(text).map_err(|why| refusal(why.into()))
-}
-
 /// Changes the registry and tells the session's supervisor. A client that hangs up cannot come
 /// between the two.
 pub(super) async fn act(
@@ -86,7 +84,7 @@ pub(super) async fn act(
     tokio::spawn(both).await.map_err(std::io::Error::other)?
 }
 
-async fn send(hub: Arc<Hub>, key: SessionKey, input: Input) -> Result<SessionKey> {
+pub(super) async fn send(hub: Arc<Hub>, key: SessionKey, input: Input) -> Result<SessionKey> {
     act(&hub.clone(), async move { hub.registry.send(key, input).await.map(|()| key) }).await
 }
 
@@ -150,7 +148,7 @@ pub(super) async fn message(
     let key = hub.registry.find(id).await?;
     let input = Input {
         id: message.id.unwrap_or_else(InputId::random),
-        action: message_action(message.text)?,
+        action: message::action(message.text, message.images).await?,
     };
     let accepted = json!({"id": input.id});
     send(hub, key, input).await.map(|_| Json(accepted))

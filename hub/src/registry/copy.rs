@@ -2,13 +2,17 @@
 
 use rusqlite::{Connection, params};
 use simplex_schemas::{
-    event::Event,
+    event::{Event, ModelInUse, Spend},
     id::Seq,
     record::{Entry, Head, Record},
+    text,
 };
 use simplex_store::records::Records;
 
-use super::{Commit, Registry, SessionKey, now, to_json};
+use super::{
+    Commit, Registry, SessionKey, json_column, leases, now, outbox::TITLE_BYTES,
+    sessions::Retrying, to_json,
+};
 use crate::error::Result;
 
 impl Registry {
@@ -38,7 +42,11 @@ impl Registry {
             let mut changed = 0;
             for (record, entry) in &batch {
                 Records { db, log }.insert(record)?;
-                changed += derive(db, log, &entry.event)?;
+                changed += derive(db, log, &entry.event)? + note_retry(db, log, entry)?;
+                if let Some(spend) = entry.event.spend() {
+                    changed += add_spend(db, log, spend)?;
+                    leases::charge(db, log, entry.time.as_millisecond(), spend.amount())?;
+                }
             }
             Ok((changed, batch.into_iter().map(|(_, entry)| entry).collect()))
         };
@@ -48,6 +56,38 @@ impl Registry {
         }
         Ok(entries)
     }
+}
+
+/// Counts as a change now and then, so that a quick model does not keep the list busy.
+fn add_spend(db: &Connection, log: i64, spend: Spend) -> rusqlite::Result<usize> {
+    let mut query = db.prepare_cached("SELECT spend FROM sessions WHERE log = ?")?;
+    let before: Option<Spend> = query.query_row([log], |row| json_column(row, "spend"))?;
+    let mut update = db.prepare_cached("UPDATE sessions SET spend = ? WHERE log = ?")?;
+    update.execute(params![to_json(&(before.unwrap_or_default() + spend)), log])?;
+    let sql = "UPDATE sessions SET updated = ?1 WHERE log = ?2 AND updated < ?1 - 2000";
+    db.prepare_cached(sql)?.execute([now(), log])
+}
+
+fn note_retry(
+    db: &Connection,
+    log: i64,
+    Entry { time, event, .. }: &Entry,
+) -> rusqlite::Result<usize> {
+    let retry = match event {
+        Event::Retry { delay_ms, error, .. } => {
+            let at = time.checked_add(std::time::Duration::from_millis(*delay_ms)).unwrap_or(*time);
+            Some(to_json(&Retrying {
+                at,
+                error: error.kind.because(text::one_line(&error.message, 2000)),
+            }))
+        }
+        Event::Reply(_) | Event::Fallback { .. } | Event::Compacted(_) | Event::RunFinished(_) => {
+            None
+        }
+        _ => return Ok(0),
+    };
+    let sql = "UPDATE sessions SET retry = ?1 WHERE log = ?2 AND retry IS NOT ?1";
+    db.prepare_cached(sql)?.execute(params![retry, log])
 }
 
 /// Touches only this session's rows, whatever the event says. Returns how many.
@@ -63,7 +103,17 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
             "UPDATE outbox SET unfinished = 2 WHERE log = ? AND id = ?",
             params![log, input.as_str()],
         ),
+        Event::Titled { title } => db.execute(
+            "UPDATE sessions SET title = ? WHERE log = ?",
+            params![text::one_line(title, TITLE_BYTES), log],
+        ),
+        Event::ModelChosen { model, .. } | Event::ModelInUse(ModelInUse { model, .. }) => db
+            .execute(
+                "UPDATE sessions SET model = ? WHERE log = ?",
+                params![text::one_line(model, 200), log],
+            ),
         Event::RunFinished(finished) => {
+            leases::release(db, log)?;
             let sql = "UPDATE outbox SET unfinished = 0 WHERE log = ? AND id = ?";
             db.execute(sql, params![log, finished.input.as_str()])?;
             let sql = "UPDATE sessions SET run_error = ?, updated = ? WHERE log = ?";

@@ -1,8 +1,9 @@
 //! `hub.sqlite3`: the sessions, their outbox, their pending approvals, a copy of each one's log,
-//! and the browsers that are signed in.
+//! what they spend, and the browsers that are signed in.
 
 mod browsers;
 mod copy;
+mod leases;
 mod outbox;
 mod phases;
 mod rebuild;
@@ -19,7 +20,7 @@ pub(crate) use phases::Phase;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
-use simplex_store::{Format, WalAlarm, records, set_durable};
+use simplex_store::{Format, WalAlarm, ledger, records, set_durable};
 use simplex_system::files;
 use tokio::sync::watch;
 
@@ -32,12 +33,15 @@ const FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"SxHb"),
     migrations: &[&[
         records::TABLES,
+        ledger::TABLE,
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
             choice TEXT, target TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL,
             phase TEXT NOT NULL, was_stopped INTEGER NOT NULL DEFAULT 0,
-            worker_error TEXT, run_error TEXT);
+            worker_error TEXT, run_error TEXT, retry TEXT, spend TEXT);
+        CREATE TABLE leases (
+            log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, tokens REAL, usd REAL);
         CREATE TABLE setups (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
             key TEXT NOT NULL, copies TEXT, placement TEXT);

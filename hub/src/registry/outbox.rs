@@ -13,7 +13,7 @@ use super::{Commit, Phase, Registry, SessionKey, json_column, now, phases, text_
 use crate::error::{HubError, Result};
 
 const MAX_UNFINISHED: usize = 100;
-const TITLE_BYTES: usize = 120;
+pub(super) const TITLE_BYTES: usize = 120;
 
 const UNDELIVERED: &str = "SELECT number, input FROM outbox
                            WHERE log = ? AND number > ? AND input IS NOT NULL ORDER BY number";
@@ -56,8 +56,14 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
         ));
     }
     let title = match &input.action {
-        Action::Message { text } => Some(text::one_line(text, TITLE_BYTES)),
-        Action::Continue | Action::Compact | Action::StopJobs => None,
+        Action::Message { text, .. } => {
+            Some(text::one_line(text, TITLE_BYTES)).filter(|t| !t.is_empty())
+        }
+        Action::Continue
+        | Action::Compact
+        | Action::StopJobs
+        | Action::SwitchModel(_)
+        | Action::RaiseBudget { .. } => None,
         // These are about a run, so they need no worker that the run does not need.
         Action::Cancel { .. } | Action::Decision { .. } => return Ok(()),
     };

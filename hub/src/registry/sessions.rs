@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use simplex_schemas::{
     config::TargetKind,
-    event::{Failure, Input},
+    event::{Failure, Input, Spend, Usage},
     id::{self, SessionId},
     settings::ApprovalMode,
 };
@@ -42,6 +42,13 @@ enum Status {
     Failed,
 }
 
+/// A model call failed with `error`, and is repeated `at` that time.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Retrying {
+    pub at: Timestamp,
+    pub error: Failure,
+}
+
 /// A session as the API shows it.
 #[derive(Serialize)]
 pub(crate) struct SessionView {
@@ -49,12 +56,16 @@ pub(crate) struct SessionView {
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry: Option<Retrying>,
     title: Option<String>,
     launch: String,
     worker: String,
     target: TargetKind,
     container: Option<String>,
     model: Option<String>,
+    usage: Usage,
+    cost_usd: Option<f64>,
     workspace: Option<String>,
     approval: ApprovalMode,
     created: Timestamp,
@@ -96,10 +107,16 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         Phase::Awake | Phase::Asleep => (Status::Idle, None),
     };
     let time = |name| Timestamp::from_millisecond(row.get(name)?).map_err(malformed);
+    let spend = json_column::<Option<Spend>>(row, "spend")?.unwrap_or_default();
+    let retry =
+        json_column::<Option<_>>(row, "retry")?.filter(|_| matches!(status, Status::Running));
     Ok(SessionView {
         id: text_column(row, "id")?,
         status,
         error,
+        retry,
+        usage: spend.usage,
+        cost_usd: spend.cost_usd(),
         title: row.get("title")?,
         launch,
         worker,

@@ -86,7 +86,15 @@ impl Document {
         &self,
         check: impl Fn(&[&str], &str) -> Option<String>,
     ) -> Result<(), Problem> {
-        self.check_texts_under(&[], &self.tree, &check)
+        self.check_texts_at(&[], check)
+    }
+
+    pub fn check_texts_at(
+        &self,
+        key: &[&str],
+        check: impl Fn(&[&str], &str) -> Option<String>,
+    ) -> Result<(), Problem> {
+        at(&self.tree, key).map_or(Ok(()), |value| self.check_texts_under(key, value, &check))
     }
 
     fn check_texts_under(
@@ -130,6 +138,7 @@ impl Document {
                 "a string" | "path string" => "must be text. Put quotes around it.".into(),
                 "a boolean" => "must be `true` or `false`, without quotes.".into(),
                 "a sequence" => "must be a list, such as `[a, b]`.".into(),
+                "f64" => "must be a number, without quotes, separators or a currency sign.".into(),
                 "u32" | "u64" | "usize" => {
                     "must be a whole number from 0, without quotes or separators.".into()
                 }

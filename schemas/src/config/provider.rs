@@ -6,7 +6,29 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::settings::{Address, ChatEndpoint, Provider, Retry, Wire};
+use super::{
+    credentials::{Credentials, sounds_secret},
+    plugins::Plugin,
+};
+use crate::{
+    catalogue::{Facts, Price},
+    provider::{Address, Provider, Retry, Timeouts},
+};
+
+const DEMO_WINDOW: u64 = 32_000;
+
+/// What each format's requests are built on.
+const OWN_OPTIONS: [&str; 9] = [
+    "model",
+    "stream",
+    "tools",
+    "messages",
+    "system",
+    "input",
+    "instructions",
+    "contents",
+    "systemInstruction",
+];
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ProviderKeys {
@@ -15,18 +37,24 @@ pub(super) struct ProviderKeys {
     endpoint: Endpoint,
     model: Option<String>,
     context_window: Option<u64>,
+    max_output: Option<u64>,
+    images: Option<bool>,
+    reasoning: Option<bool>,
+    price: Option<Price>,
     #[serde(default)]
     config: Map<String, Value>,
     #[serde(default)]
     retry: Retry,
+    #[serde(default)]
+    timeouts: TimeoutKeys,
+    #[serde(default)]
+    pub fallbacks: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Plugin {
-    ChatCompletions,
-    Deepseek,
-    Demo,
+#[derive(Default, Serialize, Deserialize)]
+struct TimeoutKeys {
+    first_token_ms: Option<u64>,
+    idle_ms: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -53,26 +81,6 @@ enum Scheme {
     None,
 }
 
-/// How a Chat Completions provider differs from the others.
-struct Defaults {
-    base_url: Option<&'static str>,
-    request_path: &'static str,
-    api_key: Option<&'static str>,
-    windows: &'static [(&'static str, u64)],
-}
-
-const GENERIC: Defaults =
-    Defaults { base_url: None, request_path: "/v1/chat/completions", api_key: None, windows: &[] };
-
-const DEEPSEEK: Defaults = Defaults {
-    base_url: Some("https://api.deepseek.com"),
-    request_path: "/chat/completions",
-    api_key: Some("${DEEPSEEK_API_KEY}"),
-    windows: &[("deepseek-flash", 1_000_000), ("deepseek-v4-pro", 1_000_000)],
-};
-
-const DEMO_WINDOW: u64 = 32_000;
-
 /// A key under the provider's own, and what is wrong with it.
 pub(super) struct Fault<'a>(pub Vec<&'a str>, pub String);
 
@@ -80,24 +88,23 @@ fn fault<'a>(key: &[&'a str], message: impl ToString) -> Fault<'a> {
     Fault(key.to_vec(), message.to_string())
 }
 
-/// Expands `${NAME}` and remembers the secrets that it meets.
-pub(super) struct Credentials<'a> {
-    pub variable: &'a dyn Fn(&str) -> Option<String>,
-    pub secrets: Vec<String>,
-}
-
 impl ProviderKeys {
-    pub fn context_window(&self) -> Option<u64> {
-        let known =
-            self.defaults().windows.iter().find(|(id, _)| self.model.as_deref() == Some(id));
-        let demo = (self.plugin == Plugin::Demo).then_some(DEMO_WINDOW);
-        self.context_window.or(known.map(|(_, window)| *window)).or(demo)
-    }
-
     /// Checks what needs no variable.
     pub fn check(&self) -> Result<(), Fault<'_>> {
         if self.context_window.is_some_and(|window| window < 1024) {
             return Err(fault(&["context_window"], "too small. Give it in tokens, from 1024."));
+        }
+        let TimeoutKeys { first_token_ms, idle_ms } = self.timeouts;
+        let counts: [(&[&str], _); 3] = [
+            (&["max_output"], self.max_output),
+            (&["timeouts", "first_token_ms"], first_token_ms),
+            (&["timeouts", "idle_ms"], idle_ms),
+        ];
+        if let Some((key, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
+            return Err(fault(key, "is 0. Raise it, or remove it for the default."));
+        }
+        if self.price.is_some_and(Price::is_negative) {
+            return Err(fault(&["price"], "is below 0. Give US dollars per million tokens."));
         }
         if self.plugin == Plugin::Demo {
             return Ok(());
@@ -110,23 +117,29 @@ impl ProviderKeys {
         })
     }
 
-    fn complaint(&self, option: &str, value: &Value) -> Option<&'static str> {
-        let is_one_of = |value: &Value, choices: &[&str]| choices.iter().any(|c| value == c);
-        match (self.plugin, option) {
-            (_, "model" | "messages" | "tools" | "stream") => Some("is set by Simplex. Remove it."),
-            (Plugin::Deepseek, "n" | "frequency_penalty" | "presence_penalty") => {
-                Some("is not supported by DeepSeek. Remove it.")
-            }
-            (_, "n") if value != 1 => Some("must be 1, since an agent follows one reply."),
-            (Plugin::Deepseek, "reasoning_effort")
-                if !is_one_of(value, &["low", "high", "max"]) =>
+    fn complaint(&self, option: &str, value: &Value) -> Option<String> {
+        let preset = self.plugin.preset();
+        let limited = preset.choices.iter().find_map(|(pointer, choices)| {
+            let inner = pointer[1..].strip_prefix(option)?;
+            (inner.is_empty() || inner.starts_with('/')).then_some((inner, *choices))
+        });
+        match limited {
+            _ if OWN_OPTIONS.contains(&option) => Some("is set by Simplex. Remove it.".into()),
+            Some((_, [])) => Some(format!("is not supported by `{}`. Remove it.", preset.name)),
+            Some((inner, choices))
+                if !choices
+                    .iter()
+                    .any(|choice| value.pointer(inner).is_some_and(|v| v == choice)) =>
             {
-                Some("is not known to DeepSeek. Use `low`, `high` or `max`.")
+                let shown = choices.iter().map(|choice| match inner.strip_prefix('/') {
+                    Some(key) => format!("`{{{key}: {choice}}}`"),
+                    None => format!("`{choice}`"),
+                });
+                let shown = shown.collect::<Vec<_>>().join(" or ");
+                Some(format!("is not known to `{}`. Use {shown}.", preset.name))
             }
-            (Plugin::Deepseek, "thinking")
-                if !is_one_of(&value["type"], &["enabled", "disabled"]) =>
-            {
-                Some("must be `{type: enabled}` or `{type: disabled}`.")
+            _ if option == "n" && value != 1 => {
+                Some("must be 1, since an agent follows one reply.".into())
             }
             _ => None,
         }
@@ -137,40 +150,42 @@ impl ProviderKeys {
         name: &str,
         credentials: &mut Credentials<'_>,
     ) -> Result<Provider, Fault<'_>> {
-        let (model, wire) = match self.plugin {
-            Plugin::Demo => ("scripted demo".to_owned(), Wire::Demo),
-            Plugin::ChatCompletions | Plugin::Deepseek => {
-                let endpoint = ChatEndpoint {
-                    address: Some(Address {
-                        url: self.url()?,
-                        headers: self.headers(credentials)?,
-                    }),
-                    options: self.config.clone(),
-                    demands_reasoning: self.plugin == Plugin::Deepseek,
-                };
-                (self.model.clone().unwrap_or_default(), Wire::Chat(Box::new(endpoint)))
-            }
+        let &Self { plugin, context_window, max_output, images, reasoning, price, .. } = self;
+        let mut stated = Facts { context_window, max_output, images, reasoning, price };
+        let (model, address) = if plugin == Plugin::Demo {
+            stated.context_window = context_window.or(Some(DEMO_WINDOW));
+            stated.price = price.or(Some(Price::default()));
+            ("scripted demo", None)
+        } else {
+            let address = Address { url: self.url()?, headers: self.headers(credentials)? };
+            (self.model.as_deref().unwrap_or_default().trim(), Some(address))
         };
-        let context_window = self.context_window();
+        let server = address.as_ref().map_or("", |address| address.url.as_str());
+        let usual = plugin.preset().timeouts;
         Ok(Provider {
             name: name.to_owned(),
-            model,
-            context_window,
+            plugin,
+            model: model.to_owned(),
+            stated,
+            server: blake3::hash(server.as_bytes()).to_hex()[..12].to_owned(),
+            address,
+            options: self.config.clone(),
             retry: self.retry,
-            wire,
+            timeouts: Timeouts {
+                first_token_ms: self.timeouts.first_token_ms.unwrap_or(usual.first_token_ms),
+                idle_ms: self.timeouts.idle_ms.unwrap_or(usual.idle_ms),
+            },
+            fallbacks: self.fallbacks.clone(),
             if_unreachable: String::new(),
         })
     }
 
-    fn defaults(&self) -> &'static Defaults {
-        if self.plugin == Plugin::Deepseek { &DEEPSEEK } else { &GENERIC }
-    }
-
     fn url(&self) -> Result<Url, Fault<'_>> {
         let wrong = |message| fault(&["endpoint", "base_url"], message);
-        let base = self.endpoint.base_url.as_deref().or(self.defaults().base_url);
+        let base = self.endpoint.base_url.as_deref().or(self.plugin.preset().base_url);
         let base = base.ok_or_else(|| wrong("is missing. Add the server's address."))?;
-        let path = self.endpoint.request_path.as_deref().unwrap_or(self.defaults().request_path);
+        let path =
+            self.endpoint.request_path.as_deref().unwrap_or(self.plugin.preset().request_path);
         let (base, path) = (base.trim().trim_end_matches('/'), path.trim_start_matches('/'));
         // Providers publish base URLs that already hold the start of the path, or all of it.
         let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
@@ -196,22 +211,34 @@ impl ProviderKeys {
         &self,
         credentials: &mut Credentials<'_>,
     ) -> Result<Vec<(String, String)>, Fault<'_>> {
-        let auth = &self.endpoint.auth;
-        let api_key = auth.api_key.as_deref().or(self.defaults().api_key);
+        let (auth, preset) = (&self.endpoint.auth, self.plugin.preset());
+        // Another server that speaks a provider's format may need no key.
+        let is_elsewhere =
+            self.endpoint.base_url.as_ref().is_some_and(|url| {
+                preset.base_url.is_none_or(|usual| !url.trim().starts_with(usual))
+            });
+        let usual = preset.key_variable.filter(|name| {
+            !is_elsewhere || auth.scheme.is_some() || (credentials.variable)(name).is_some()
+        });
+        let usual = usual.map(|name| format!("${{{name}}}"));
+        let api_key = auth.api_key.as_deref().or(usual.as_deref());
+        let key_header = auth.header_name.as_deref().or(preset.key_header);
+        let scheme = if key_header.is_some() { Scheme::CustomHeader } else { Scheme::Bearer };
         let mut key = || {
             let missing = "is missing. Add `api_key: ${NAME}`, or use `scheme: none`.";
             let key = api_key.ok_or_else(|| missing.to_owned());
             key.and_then(|key| credentials.expand(key, true))
                 .map_err(|message| fault(&["endpoint", "auth", "api_key"], message))
         };
-        let mut headers = match auth.scheme.or(api_key.map(|_| Scheme::Bearer)) {
+        let mut headers = match auth.scheme.or(api_key.map(|_| scheme)) {
             None | Some(Scheme::None) => Vec::new(),
             Some(Scheme::Bearer) => vec![("authorization".into(), format!("Bearer {}", key()?))],
             Some(Scheme::CustomHeader) => {
-                let name = header_name(auth.header_name.as_deref().unwrap_or("x-api-key"));
+                let name = header_name(key_header.unwrap_or("x-api-key"));
                 vec![(name.map_err(|m| fault(&["endpoint", "auth", "header_name"], m))?, key()?)]
             }
         };
+        headers.extend(preset.headers.iter().map(|&(name, value)| (name.into(), value.into())));
         for (written, value) in &self.endpoint.extra_headers {
             let wrong = |message| fault(&["endpoint", "extra_headers", written], message);
             let name = header_name(written).map_err(wrong)?;
@@ -222,46 +249,9 @@ impl ProviderKeys {
     }
 }
 
-fn sounds_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ["auth", "key", "token", "secret", "pass", "cookie", "sig"]
-        .iter()
-        .any(|word| name.contains(word))
-}
-
 fn header_name(name: &str) -> Result<String, String> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
         return Err("is not a header's name. Use letters, digits and `-`.".into());
     }
     Ok(name.to_ascii_lowercase())
-}
-
-impl Credentials<'_> {
-    pub fn expand(&mut self, template: &str, is_secret: bool) -> Result<String, String> {
-        let mut parts = template.trim().split("${");
-        let mut text = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            let (name, after) = part.split_once('}').ok_or("has `${` without `}`. Close it.")?;
-            let value = (self.variable)(name).unwrap_or_default().trim().to_owned();
-            if value.is_empty() {
-                return Err(format!(
-                    "the variable {name} is not set, or is empty. Set it before starting Simplex. \
-                     A provider's key can also be typed into a Hub's console."
-                ));
-            }
-            text = text + &value + after;
-            if is_secret || sounds_secret(name) {
-                self.secrets.push(value);
-            }
-        }
-        if text.chars().any(|c| c.is_control() || (is_secret && !c.is_ascii())) {
-            return Err("holds a line break or a special character. Copy it again.".into());
-        }
-        if is_secret {
-            // Of `Bearer KEY`, the key alone is what would turn up elsewhere.
-            let key = text.split_whitespace().last().ok_or("is empty. Fill it in.")?;
-            self.secrets.push(key.to_owned());
-        }
-        Ok(text)
-    }
 }

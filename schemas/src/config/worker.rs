@@ -5,17 +5,19 @@ use std::path::{Component, Path};
 use url::Url;
 
 use super::{
+    credentials::Credentials,
     document::{Document, Source, placeholder_in},
-    problem::{Problem, suggestion},
+    plugins::Plugin,
+    problem::Problem,
     prompt::PromptFile,
-    provider::{Credentials, Fault, Plugin, ProviderKeys},
+    roles::Roles,
     syntax::Syntax,
-    worker_keys::{Keys, Threshold},
+    worker_keys::Keys,
 };
-use crate::settings::{HubEndpoint, Prompts, Restore, Settings, Storage};
-
-/// Stands in for an unknown window. A request that overflows the real one compacts too.
-const ASSUMED_WINDOW: u64 = 128_000;
+use crate::{
+    event::Scope,
+    settings::{Budget, HubEndpoint, Prompts, Restore, Settings, Storage, Threshold},
+};
 
 /// Who drives the worker.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +40,6 @@ pub struct Lookup<'a> {
 pub struct WorkerFile {
     document: Document,
     keys: Keys,
-    driver: String,
     pub warnings: Vec<Problem>,
 }
 
@@ -46,25 +47,16 @@ impl WorkerFile {
     /// Checks all that does not depend on where the worker will run.
     pub fn parse(source: Source) -> Result<Self, Problem> {
         let document = Document::parse(source, Syntax::Yaml)?;
-        let (keys, warnings): (Keys, _) = document.keys(&["security"])?;
-        let driver =
-            driver_name(&keys).map_err(|(key, message)| document.problem(&[key], message))?;
-        let mut file = Self { document, keys, driver, warnings };
+        let (keys, warnings): (Keys, _) = document.keys(&["security", "budget"])?;
+        let file = Self { document, keys, warnings };
         file.check()?;
-        if let (Threshold::Percent(_), None) = (file.threshold(), file.provider().context_window())
-        {
-            let message = format!(
-                "is not known for this model, so compaction assumes {ASSUMED_WINDOW} tokens. Set it."
-            );
-            file.warnings.push(file.provider_problem(Fault(vec!["context_window"], message)));
-        }
         Ok(file)
     }
 
     /// Adds the prompt files' warnings to this file's own.
     pub fn resolve(&mut self, control: Control, lookup: &Lookup<'_>) -> Result<Settings, Problem> {
         self.document.check_texts(|key, text| match key {
-            ["providers", name, ..] if *name != self.driver => None,
+            ["providers", name, ..] if self.roles().in_use().all(|(used, _)| used != name) => None,
             _ => placeholder_in(text).or_else(|| misplaced_marker(control, key, text)),
         })?;
         let has_hub = matches!(control, Control::Hub | Control::Dialling);
@@ -72,26 +64,17 @@ impl WorkerFile {
             self.check_for_hub()?;
         }
         let mut credentials = Credentials { variable: lookup.variable, secrets: Vec::new() };
-        let provider = self.provider().resolve(&self.driver, &mut credentials);
-        let provider = provider.map_err(|fault| self.provider_problem(fault))?;
-        for (name, unused) in self.keys.providers.iter().filter(|(name, _)| **name != self.driver) {
-            // It need not work, but whatever key it has is a secret all the same.
-            let _ = unused.resolve(name, &mut credentials);
-        }
+        let providers = self.roles().resolve(&mut credentials)?;
         let prompts = self.prompts(lookup)?;
         let Keys { worker, persistence, security, .. } = &self.keys;
         let passed = worker.environment.pass_env.iter();
         let passed = passed.filter_map(|name| Some((name.clone(), (lookup.variable)(name)?)));
-        let window = provider.context_window.unwrap_or(ASSUMED_WINDOW);
         Ok(Settings {
-            provider,
+            providers,
+            budget: self.budget(),
             prompts,
             max_exchanges: worker.max_exchanges,
-            compact_threshold: match self.threshold() {
-                Threshold::Off => None,
-                Threshold::Tokens(tokens) => Some(tokens),
-                Threshold::Percent(percent) => Some(window.saturating_mul(percent) / 100),
-            },
+            compact_threshold: self.threshold(),
             max_auto_compactions: worker.max_auto_compactions,
             idle_exit_ms: worker.idle_exit_ms,
             resume_after_crash: has_hub && worker.resume_after_crash,
@@ -122,6 +105,10 @@ impl WorkerFile {
     /// As written, so possibly relative to the file.
     pub fn directory(&self) -> Option<&Path> {
         self.keys.persistence.directory.as_deref().map(Path::new)
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.keys.budget
     }
 
     pub fn persists(&self) -> bool {
@@ -174,23 +161,23 @@ impl WorkerFile {
         self.document.problem(key, message)
     }
 
-    fn provider(&self) -> &ProviderKeys {
-        &self.keys.providers[&self.driver]
+    fn roles(&self) -> Roles<'_> {
+        Roles { document: &self.document, keys: &self.keys }
     }
 
-    fn provider_problem(&self, Fault(key, message): Fault<'_>) -> Problem {
-        self.problem(&[&["providers", &self.driver], &key[..]].concat(), message)
-    }
-
-    fn threshold(&self) -> Threshold {
+    fn threshold(&self) -> Option<Threshold> {
         // The demo's tour includes a compaction.
-        let is_tour = self.provider().plugin == Plugin::Demo && self.persists();
-        let default = if is_tour { Threshold::Percent(75) } else { Threshold::Off };
-        self.keys.worker.auto_compact_threshold.unwrap_or(default)
+        let is_tour = self.roles().in_use().next().is_some_and(|(_, p)| p.plugin == Plugin::Demo);
+        let default = (is_tour && self.persists()).then_some(Threshold::Percent(75));
+        self.keys.worker.auto_compact_threshold.map_or(default, |written| written.0)
     }
 
     fn check(&self) -> Result<(), Problem> {
-        self.provider().check().map_err(|fault| self.provider_problem(fault))?;
+        self.roles().check()?;
+        for scope in Scope::ALL {
+            let wrong = |(key, why)| self.problem(&["budget", scope.name(), key], why);
+            self.keys.budget.of(scope).check().map_err(wrong)?;
+        }
         let Keys { worker, persistence, .. } = &self.keys;
         if worker.max_exchanges == 0 {
             return Err(self.problem(&["worker", "max_exchanges"], "is 0. Allow at least 1."));
@@ -211,7 +198,7 @@ impl WorkerFile {
                 self.problem(&["persistence", "format"], "contradicts `backend`. Remove it.")
             );
         }
-        if !persistence.enabled && self.threshold() != Threshold::Off {
+        if !persistence.enabled && self.threshold().is_some() {
             let message = "needs persistence. Set `persistence.enabled: true`, or remove this key.";
             return Err(self.problem(&["worker", "auto_compact_threshold"], message));
         }
@@ -242,26 +229,6 @@ impl WorkerFile {
                 Ok(rendered)
             });
         Ok(Prompts { role: role?, compact: compact?, auto_compact: auto_compact?, resume: resume? })
-    }
-}
-
-fn driver_name(keys: &Keys) -> Result<String, (&'static str, String)> {
-    let names = || keys.providers.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>();
-    match &keys.driver_model {
-        Some(name) if keys.providers.contains_key(name) => Ok(name.clone()),
-        _ if keys.providers.is_empty() => {
-            Err(("providers", "is missing. Add a provider with a `plugin` and a `model`.".into()))
-        }
-        Some(name) => {
-            let (names, hint) = (names().join(", "), suggestion(name, keys.providers.keys()));
-            Err((
-                "driver_model",
-                format!("no provider is named `{name}`. Use one of {names}.{hint}"),
-            ))
-        }
-        None => {
-            Err(("driver_model", format!("is missing. Set it to one of {}.", names().join(", "))))
-        }
     }
 }
 

@@ -6,18 +6,35 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::provider::ProviderKeys;
-use crate::settings::{Backend, Restore};
+use crate::settings::{Backend, Budget, Restore, Threshold};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Keys {
     pub providers: BTreeMap<String, ProviderKeys>,
     pub driver_model: Option<String>,
+    pub compact_model: Option<String>,
+    pub utility_model: Option<String>,
+    pub modality_assist_model: Option<String>,
+    pub budget: Budget,
     pub client: Client,
     pub security: Security,
     pub hub_remote_call: Option<RemoteCall>,
     pub worker: Worker,
     pub persistence: Persistence,
+}
+
+impl Keys {
+    /// Each role that is given, and its provider's name.
+    pub fn roles(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let roles = [
+            ("driver_model", &self.driver_model),
+            ("compact_model", &self.compact_model),
+            ("utility_model", &self.utility_model),
+            ("modality_assist_model", &self.modality_assist_model),
+        ];
+        roles.into_iter().filter_map(|(role, name)| Some((role, name.as_ref()?)))
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,7 +63,7 @@ pub(super) struct Confirmation {
 #[serde(default)]
 pub(super) struct Worker {
     pub max_exchanges: u32,
-    pub auto_compact_threshold: Option<Threshold>,
+    pub auto_compact_threshold: Option<ThresholdKey>,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
     pub resume_after_crash: bool,
@@ -87,23 +104,20 @@ impl Worker {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// `None` is off.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) enum Threshold {
-    Off,
-    Tokens(u64),
-    Percent(u64),
-}
+pub(super) struct ThresholdKey(pub Option<Threshold>);
 
-impl TryFrom<Value> for Threshold {
+impl TryFrom<Value> for ThresholdKey {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         let percent = || value.as_str()?.strip_suffix('%')?.trim().parse().ok();
         match (value.as_u64(), percent()) {
-            (Some(0), _) | (_, Some(0)) => Ok(Self::Off),
-            (Some(tokens), _) => Ok(Self::Tokens(tokens)),
-            (_, Some(percent @ 1..=100)) => Ok(Self::Percent(percent)),
+            (Some(0), _) | (_, Some(0)) => Ok(Self(None)),
+            (Some(tokens), _) => Ok(Self(Some(Threshold::Tokens(tokens)))),
+            (_, Some(percent @ 1..=100)) => Ok(Self(Some(Threshold::Percent(percent)))),
             _ => Err("must be a number of tokens, a share of the window such as `75%`, or 0."),
         }
     }

@@ -1,7 +1,9 @@
 //! What the tests share.
 
+mod formats;
 mod hub;
 mod model;
+mod rules;
 mod site;
 
 use std::{
@@ -9,8 +11,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use formats::{PLUGINS, without_markers};
 pub use hub::Hub;
-pub use model::{Model, Step, call, calls, last_text, say, shell, sse, texts};
+pub use model::{Model, Received, Step, call, calls, last_text, say, shell, sse, texts};
 use nix::{sys::signal::Signal, unistd::Pid};
 pub use serde_json::{Value, json};
 pub use site::{Run, Running, Site};
@@ -102,6 +105,14 @@ pub fn signal(pid: i32, signal: Signal) {
 /// For a process that may be gone.
 pub fn try_signal(pid: i32, signal: Signal) {
     let _ = nix::sys::signal::kill(Pid::from_raw(pid), signal);
+}
+
+/// A PNG of one colour.
+pub fn png(width: u32, height: u32) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    let picture = image::DynamicImage::new_luma8(width, height);
+    picture.write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
 }
 
 pub fn text(value: &Value) -> &str {

@@ -1,26 +1,35 @@
-//! A scripted Chat Completions server. It records requests, and rejects what a provider would.
+//! A scripted model server in all four formats. It records requests, and rejects what a provider
+//! would.
 
 use std::{
     collections::{HashMap, VecDeque},
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::{Value, json, wait_for};
+use super::{
+    Value,
+    formats::{self, Format},
+    json, rules, wait_for,
+};
 
 pub enum Step {
-    /// A whole reply: its one delta, its finish reason and its prompt tokens.
+    /// A whole reply, in any format: its one Chat delta, its finish reason and its prompt tokens.
     Reply(Value, &'static str, u64),
     /// Status, extra header lines and body.
     Raw(u16, &'static str, String),
     /// Sends this text, and then nothing until the client hangs up.
     Stall(&'static str),
+    /// Sends this text, and then only keep-alives.
+    Ping(&'static str),
+    /// This delta, and then the connection closes.
+    Cut(Value),
     /// Decides when the request arrives.
     Then(Box<dyn FnOnce(&Value) -> Step + Send>),
 }
@@ -28,6 +37,13 @@ pub enum Step {
 impl Step {
     pub fn using(self, tokens: u64) -> Self {
         let Self::Reply(delta, finish, _) = self else { panic!("not a reply") };
+        Self::Reply(delta, finish, tokens)
+    }
+
+    /// With reasoning, which is signed where the format has signatures.
+    pub fn thinking(self, thought: &str) -> Self {
+        let Self::Reply(mut delta, finish, tokens) = self else { panic!("not a reply") };
+        delta["reasoning_content"] = thought.into();
         Self::Reply(delta, finish, tokens)
     }
 
@@ -85,8 +101,27 @@ pub struct Received {
     pub headers: HashMap<String, String>,
     pub raw: String,
     pub body: Value,
+    /// A hash of all that comes before each message.
+    pub(super) prefixes: OnceLock<Vec<u64>>,
 }
 
+impl Received {
+    pub fn format(&self) -> Option<Format> {
+        Format::of(&self.path, &self.body)
+    }
+
+    /// Its messages, items or contents.
+    pub fn list(&self) -> &[Value] {
+        self.body[self.format().unwrap().list()].as_array().unwrap()
+    }
+
+    pub fn model(&self) -> &str {
+        let in_path = || self.path.rsplit('/').next().unwrap().split(':').next().unwrap();
+        self.body["model"].as_str().unwrap_or_else(in_path)
+    }
+}
+
+type Answer = Box<dyn FnMut(&Value) -> Step + Send>;
 type Rule = Box<dyn Fn(&Value) -> Option<&'static str> + Send>;
 
 #[derive(Default)]
@@ -94,7 +129,10 @@ struct Script {
     steps: VecDeque<Step>,
     summaries: VecDeque<Step>,
     rule: Option<Rule>,
-    always: Option<fn(&Value) -> Step>,
+    always: Option<Answer>,
+    pages: HashMap<String, Value>,
+    lookups: Vec<Received>,
+    faults: Vec<String>,
     received: Vec<Received>,
 }
 
@@ -143,11 +181,11 @@ impl Model {
     }
 
     /// In place of a script.
-    pub fn always(&self, answer: fn(&Value) -> Step) {
-        self.script.lock().unwrap().always = Some(answer);
+    pub fn always(&self, answer: impl FnMut(&Value) -> Step + Send + 'static) {
+        self.script.lock().unwrap().always = Some(Box::new(answer));
     }
 
-    /// For requests without tools. Once these run out, the answer is `SUMMARY`.
+    /// For requests for a summary. Once these run out, the answer is `SUMMARY`.
     pub fn will_summarise(&self, steps: impl IntoIterator<Item = Step>) {
         self.script.lock().unwrap().summaries.extend(steps);
     }
@@ -159,6 +197,21 @@ impl Model {
 
     pub fn limit_window(&self, bytes: usize, complaint: &'static str) {
         self.reject(move |messages| (messages.to_string().len() > bytes).then_some(complaint));
+    }
+
+    /// Answers what is asked at a path that is no model's.
+    pub fn publish(&self, path: &str, page: Value) {
+        self.script.lock().unwrap().pages.insert(path.into(), page);
+    }
+
+    /// The requests that were not for a reply.
+    pub fn lookups(&self) -> Vec<Received> {
+        self.script.lock().unwrap().lookups.clone()
+    }
+
+    /// Each rule of its format that a request has broken.
+    pub fn faults(&self) -> Vec<String> {
+        self.script.lock().unwrap().faults.clone()
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -182,43 +235,51 @@ impl Model {
     fn serve(&self, stream: impl Read + Write) -> Option<()> {
         let mut reader = BufReader::new(stream);
         let received = read_request(&mut reader)?;
-        let mut step = self.next_step(received.clone());
+        let mut step = self.next_step(&received);
         while let Step::Then(decide) = step {
             step = decide(&received.body);
         }
-        let is_stalled = matches!(step, Step::Stall(_));
-        let (status, headers, body) = match step {
+        let (status, headers, body) = match &step {
             Step::Reply(delta, finish, tokens) => {
-                let usage = json!({"choices": [], "usage": {"prompt_tokens": tokens, "completion_tokens": 10}});
-                (
-                    200,
-                    "",
-                    format!("{}data: {usage}\n\ndata: [DONE]\n\n", sse(&[(delta, Some(finish))])),
-                )
+                (200, "", formats::stream(&received, delta, Some((finish, *tokens))))
             }
-            Step::Raw(status, headers, body) => (status, headers, body),
-            Step::Stall(text) => (200, "", sse(&[(json!({"content": text}), None)])),
+            Step::Raw(status, headers, body) => (*status, *headers, body.clone()),
+            Step::Stall(text) | Step::Ping(text) => {
+                (200, "", formats::stream(&received, &json!({"content": text}), None))
+            }
+            Step::Cut(delta) => (200, "", formats::stream(&received, delta, None)),
             Step::Then(_) => unreachable!(),
         };
         let response = format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n{body}");
         reader.get_mut().write_all(response.as_bytes()).ok()?;
-        is_stalled.then(|| drop(reader.read(&mut [0])))
+        let ping = b": ping\n\ndata: {\"type\": \"ping\"}\n\n";
+        while matches!(step, Step::Ping(_)) && reader.get_mut().write_all(ping).is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        matches!(step, Step::Stall(_)).then(|| drop(reader.read(&mut [0])))
     }
 
-    fn next_step(&self, received: Received) -> Step {
+    fn next_step(&self, received: &Received) -> Step {
         let mut script = self.script.lock().unwrap();
-        let body = received.body.clone();
-        script.received.push(received);
-        if let Err(fault) = check_history(body["messages"].as_array().unwrap()) {
+        let Some(format) = received.format() else {
+            script.lookups.push(received.clone());
+            let page = script.pages.get(received.path.split('?').next().unwrap());
+            return page.map_or(Step::error(404, "no such page"), |page| {
+                Step::Raw(200, "", page.to_string())
+            });
+        };
+        script.received.push(received.clone());
+        if let Err(fault) = rules::check(received) {
+            script.faults.push(format!("{fault}: {}", received.raw));
             Step::error(400, fault)
         } else if let Some(complaint) =
-            script.rule.as_ref().and_then(|rule| rule(&body["messages"]))
+            script.rule.as_ref().and_then(|rule| rule(&received.body[format.list()]))
         {
             Step::error(400, complaint)
-        } else if body.get("tools").is_none() {
+        } else if received.list().last().unwrap().to_string().contains("handoff summary") {
             script.summaries.pop_front().unwrap_or_else(|| say("SUMMARY"))
-        } else if let Some(answer) = script.always {
-            answer(&body)
+        } else if let Some(answer) = &mut script.always {
+            answer(&received.body)
         } else {
             script.steps.pop_front().unwrap_or_else(|| Step::error(400, "the script has ended"))
         }
@@ -233,36 +294,13 @@ fn read_request(reader: &mut impl BufRead) -> Option<Received> {
         |line: String| line.split_once(": ").map(|(k, v)| (k.to_lowercase(), v.to_owned()));
     let headers: HashMap<_, _> = lines.filter_map(header).collect();
     let mut raw = String::new();
-    reader.take(headers.get("content-length")?.parse().ok()?).read_to_string(&mut raw).ok()?;
-    Some(Received { path, headers, body: serde_json::from_str(&raw).ok()?, raw })
-}
-
-fn check_history(messages: &[Value]) -> Result<(), &'static str> {
-    let mut unanswered = VecDeque::new();
-    for message in messages {
-        let calls = message["tool_calls"].as_array().cloned().unwrap_or_default();
-        if message["role"] == "tool" {
-            if unanswered.pop_front().as_ref() != Some(&message["tool_call_id"]) {
-                return Err("a result is out of order, or has no call");
-            }
-        } else if !unanswered.is_empty() {
-            return Err("a call has no result");
-        }
-        if calls.is_empty() && super::text(&message["content"]).is_empty() {
-            return Err("a message is empty");
-        }
-        for call in calls {
-            let arguments =
-                serde_json::from_str::<Value>(super::text(&call["function"]["arguments"]));
-            if !arguments.is_ok_and(|parsed| parsed.is_object()) || unanswered.contains(&call["id"])
-            {
-                return Err("a call is malformed");
-            }
-            unanswered.push_back(call["id"].clone());
-        }
-    }
-    if !unanswered.is_empty() || messages.last().unwrap()["role"] == "assistant" {
-        return Err("the request does not end with a user or a result");
-    }
-    Ok(())
+    let length = headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?;
+    (reader.take(length).read_to_string(&mut raw).ok()? as u64 == length).then_some(())?;
+    Some(Received {
+        path,
+        headers,
+        body: serde_json::from_str(&raw).unwrap_or_default(),
+        raw,
+        prefixes: OnceLock::new(),
+    })
 }

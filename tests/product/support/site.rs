@@ -77,6 +77,22 @@ impl Site {
         serde_json::to_string_pretty(&file).unwrap()
     }
 
+    /// One more entry of `providers`, on the same scripted server.
+    pub fn provider(&self, plugin: &str, model: &str, changes: Value) -> Value {
+        let mut provider = json!({
+            "plugin": plugin, "endpoint": {"base_url": self.model.url}, "model": model,
+            "retry": {"initial_backoff_ms": 1, "max_attempts": 1},
+        });
+        merge(&mut provider, changes);
+        provider
+    }
+
+    pub fn with(changes: Value) -> Self {
+        let site = Self::new();
+        site.configure(changes);
+        site
+    }
+
     pub fn configure(&self, changes: Value) {
         self.write("worker.yaml", self.worker_file(changes));
     }
@@ -100,6 +116,14 @@ impl Site {
     /// One request in the session `s`, with everything approved.
     pub fn start(&self, prompt: &str) -> Running {
         Running::start(&mut self.worker(&["-s", "s", "--json", "--approval", "approve", prompt]))
+    }
+
+    /// As `ask`, with more arguments.
+    pub fn ask_with(&self, arguments: &[&str]) -> Run {
+        Run::of(
+            &mut self
+                .worker(&[&["-s", "s", "--json", "--approval", "approve"], arguments].concat()),
+        )
     }
 
     pub fn ask(&self, prompt: &str) -> Run {

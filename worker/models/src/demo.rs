@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use simplex_schemas::{
-    event::{Reply, Stop, Stream, ToolCall, Usage},
+    event::{Purpose, Reply, Stop, Stream, ToolCall, Usage},
     id::{self, CallId},
 };
 
@@ -27,12 +27,12 @@ const NOT_COMPACTED: &str = "Automatic compaction did not start with this config
 const CLOSING: &str = "That is the tour. For real work, add a provider and start a new session.";
 
 pub(crate) fn script(request: &Request<'_>, window: Option<u64>) -> Reply {
-    let is_users = |m: &Message| matches!(m, Message::User(text) if !text.starts_with(NOTE));
-    let Some(asked) =
-        request.messages.iter().rposition(is_users).filter(|_| !request.tools.is_empty())
-    else {
-        let is_summary = request.tools.is_empty();
-        return say(&if is_summary { SUMMARY.into() } else { format!("{COMPACTED}\n\n{CLOSING}") });
+    let is_users = |m: &Message| matches!(m, Message::User(said) if !said.text.starts_with(NOTE));
+    let asked = match (request.purpose, request.messages.iter().rposition(is_users)) {
+        (Purpose::Summary, _) => return say(SUMMARY),
+        (Purpose::Title | Purpose::Image, _) => return say("A tour"),
+        (Purpose::Reply, None) => return say(&format!("{COMPACTED}\n\n{CLOSING}")),
+        (Purpose::Reply, Some(asked)) => asked,
     };
     match request.messages[asked..].iter().filter(|m| matches!(m, Message::Assistant(_))).count() {
         0 => call(OPENING, "glob", &json!({"pattern": "*"})),

@@ -1,16 +1,18 @@
 //! What a provider's error means, and what the user can do about it.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use simplex_schemas::{
-    event::{Failure, FailureKind},
-    settings::Provider,
+    event::{FailureKind, ModelError},
+    provider::Provider,
     text,
 };
 
-use crate::ModelError;
-
 /// How providers say that a request does not fit, in lower case.
-const OVERFLOW: [&str; 15] = [
+const OVERFLOW: [&str; 17] = [
+    "exceeds the context length",
+    "request too large for",
     "exceeds the maximum number of tokens",
     "exceed context limit",
     "context_length_exceeded",
@@ -28,44 +30,73 @@ const OVERFLOW: [&str; 15] = [
     "reduce the length of the messages",
 ];
 
-const NO_CREDIT: [&str; 2] = ["insufficient_quota", "insufficient balance"];
+const NO_CREDIT: [&str; 9] = [
+    "insufficient_quota",
+    "insufficient balance",
+    "credit balance is too low",
+    "billing_error",
+    "api usage limits",
+    "monthly spend limit",
+    "arrearage",
+    // GLM's, which come as 429: no balance, and an expired plan.
+    "\"1113\"",
+    "\"1309\"",
+];
+
+/// Some providers answer a bad key with 400.
+const BAD_KEY: [&str; 4] =
+    ["api_key_invalid", "incorrect api key", "invalid_api_key", "authentication_error"];
+
+/// Some servers report what is wrong with a request as their own failure.
+const BAD_REQUEST: [&str; 5] =
+    ["invalid_request", "invalid_prompt", "invalid_image", "roles must alternate", "image input"];
 
 /// `status` is 200 for an error inside a stream, whose body then has to tell.
-pub(crate) fn classify(status: u16, body: &str) -> Failure {
+pub(crate) fn classify(status: u16, body: &str) -> ModelError {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
-    let error = parsed.get("error").unwrap_or(&parsed);
+    let parsed = parsed.get(0).unwrap_or(&parsed);
+    let error = parsed.get("error").unwrap_or(parsed);
     let said = [&error["message"], error, &parsed["detail"]].into_iter().find_map(Value::as_str);
     let stated = ["status_code", "code"].iter().find_map(|key| error[key].as_u64());
     let code = match (status, stated) {
         (200, Some(code @ 400..600)) => code as u16,
         _ => status,
     };
-    let lower = body.to_lowercase();
-    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let kind = match code {
-        200 if said.is_none() && parsed.get("choices").is_some() => {
-            return FailureKind::InvalidRequest.because("the server did not stream its reply");
-        }
-        401 | 403 => FailureKind::Auth,
-        _ if code == 402 || mentions(&NO_CREDIT) => FailureKind::Quota,
-        429 => FailureKind::RateLimit,
-        _ if code == 413 || mentions(&OVERFLOW) => FailureKind::ContextOverflow,
-        200 | 500.. if code == 529 || mentions(&["overloaded"]) => FailureKind::Overloaded,
-        // llama.cpp reports a template's complaint as its own failure.
-        200 | 500 if mentions(&["invalid_request", "roles must alternate"]) => {
-            FailureKind::InvalidRequest
-        }
-        200 | 408 | 409 | 500.. => FailureKind::Server,
-        _ => FailureKind::InvalidRequest,
-    };
-    let said = text::one_line(said.unwrap_or(body), 1000);
-    kind.because(if status == 200 { said } else { format!("HTTP {status}: {said}") })
+    let is_reply =
+        ["choices", "content", "output", "candidates"].iter().any(|key| parsed.get(key).is_some());
+    if code == 200 && said.is_none() && is_reply {
+        return FailureKind::InvalidRequest.because("the server did not stream its reply").into();
+    }
+    // OpenRouter passes the real complaint on beside its own.
+    let said = [said.or(Some(body)), error["metadata"]["raw"].as_str()].into_iter().flatten();
+    let said = text::one_line(&said.collect::<Vec<_>>().join(": "), 1000);
+    let message = if status == 200 { said } else { format!("HTTP {status}: {said}") };
+    let details = error["details"].as_array().into_iter().flatten();
+    let mut delays = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'));
+    let retry_after =
+        delays.find_map(|delay| Duration::try_from_secs_f64(delay.parse().ok()?).ok());
+    ModelError { retry_after, ..kind(code, &body.to_lowercase()).because(message).into() }
 }
 
-pub(crate) fn is_about_roles(Failure { kind, message }: &Failure) -> bool {
-    let (message, words) =
-        (message.to_lowercase(), ["role", "alternat", "successive", "consecutive"]);
-    *kind == FailureKind::InvalidRequest && words.iter().any(|word| message.contains(word))
+fn kind(code: u16, body: &str) -> FailureKind {
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+    match code {
+        // Qwen has OpenAI's word for no credit, and means tokens a minute.
+        429 if mentions(&["#token-limit", "allocated quota"]) => FailureKind::RateLimit,
+        _ if code == 402 || mentions(&NO_CREDIT) => FailureKind::Quota,
+        401 | 403 => FailureKind::Auth,
+        200 | 400 if mentions(&BAD_KEY) => FailureKind::Auth,
+        // No wait helps a request that is larger than a minute's allowance.
+        429 if !mentions(&["request too large for"]) => FailureKind::RateLimit,
+        _ if code == 413 || mentions(&OVERFLOW) => FailureKind::ContextOverflow,
+        200 if mentions(&["rate_limit", "too_many_requests"]) => FailureKind::RateLimit,
+        200 | 500.. if code == 529 || mentions(&["overloaded", "high demand"]) => {
+            FailureKind::Overloaded
+        }
+        200 | 500 if mentions(&BAD_REQUEST) => FailureKind::InvalidRequest,
+        200 | 408 | 409 | 499.. => FailureKind::Server,
+        _ => FailureKind::InvalidRequest,
+    }
 }
 
 /// Names the provider, and adds the remedy.
@@ -74,7 +105,9 @@ pub(crate) fn explain(mut error: ModelError, provider: &Provider) -> ModelError 
         FailureKind::Auth => " Check its `api_key`.",
         FailureKind::Quota => " Add credit to the account, then continue.",
         FailureKind::InvalidRequest => " Check its `endpoint`, `model` and `config`.",
-        FailureKind::Network => &provider.if_unreachable,
+        FailureKind::Network if error.failure.message.starts_with("cannot reach") => {
+            &provider.if_unreachable
+        }
         _ => "",
     };
     let said = error.failure.message.trim_end_matches(['.', ':', ' ']);

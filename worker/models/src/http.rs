@@ -1,4 +1,4 @@
-//! Posting a request to a provider.
+//! Sending requests to a provider.
 
 use std::{
     error::Error,
@@ -6,24 +6,27 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use jiff::{Timestamp, fmt::rfc2822};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
 use simplex_schemas::{
-    event::{Failure, FailureKind},
-    settings::Address,
+    event::{Failure, FailureKind, ModelError},
+    provider::{Address, Provider},
 };
-use url::Host;
+use tokio::time::timeout;
+use url::{Host, Url, form_urlencoded};
 
-use crate::{ModelError, failure};
-
-pub(crate) type Body = bytes::Bytes;
+use crate::{draft, failure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A local model can take this long over a large prompt.
-pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(900);
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// For a question about a server's models.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_LOOKUP_BYTES: usize = 16 << 20;
 
-/// Keeps its connection between requests.
+/// For one provider. Keeps its connection between requests.
 #[derive(Default)]
 pub struct Client(OnceLock<Result<reqwest::Client, Failure>>);
 
@@ -31,37 +34,93 @@ impl Client {
     /// The body of a successful response.
     pub async fn post(
         &self,
-        endpoint: &Address,
-        body: &Body,
-    ) -> Result<impl Stream<Item = Result<Body, Failure>> + use<>, ModelError> {
-        let client = self.0.get_or_init(|| {
-            build(endpoint).map_err(|error| FailureKind::Config.because(root_cause(&*error)))
-        });
-        let request = client.clone()?.post(endpoint.url.clone()).body(body.clone());
-        let response = request.send().await.map_err(|error| {
-            let origin = endpoint.url.origin().ascii_serialization();
-            let cause = root_cause(&error.without_url());
-            FailureKind::Network.because(format!("cannot reach {origin}: {cause}"))
-        })?;
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
-        let is_json =
-            header(response.headers(), "content-type").is_some_and(|t| t.contains("/json"));
-        let mut bytes = response.bytes_stream().map_err(|error| {
-            let cause = root_cause(&error.without_url());
-            FailureKind::Network.because(format!("the reply was cut off: {cause}"))
-        });
-        if status.is_success() && !is_json {
-            return Ok(bytes);
-        }
-        let mut text = Vec::new();
-        while text.len() < MAX_ERROR_BYTES
-            && let Some(Ok(piece)) = bytes.next().await
-        {
-            text.extend(piece);
-        }
-        let failure = failure::classify(status.as_u16(), &String::from_utf8_lossy(&text));
-        Err(ModelError { failure, retry_after })
+        provider: &Provider,
+        body: &Bytes,
+    ) -> Result<impl Stream<Item = Result<Bytes, Failure>> + use<>, ModelError> {
+        let (client, Address { url, .. }) = self.reach(provider)?;
+        let model = provider.model.trim_start_matches("models/").as_bytes();
+        let model: String = form_urlencoded::byte_serialize(model).collect();
+        let request = client.post(url.as_str().replace("%7Bmodel%7D", &model)).body(body.clone());
+        let limit = provider.timeouts.first_token_ms;
+        let answered = async {
+            let response = request.send().await.map_err(|error| unreachable(url, error))?;
+            let kind = header(response.headers(), "content-type").unwrap_or_default();
+            if response.status().is_success() && !kind.contains("/json") {
+                return Ok(pieces(response));
+            }
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let text = start_of(response, MAX_ERROR_BYTES).await;
+            let error = failure::classify(status, &String::from_utf8_lossy(&text));
+            let advice = header(&headers, "x-should-retry").and_then(|advice| advice.parse().ok());
+            Err(ModelError {
+                can_retry: advice.unwrap_or(error.can_retry),
+                retry_after: error.retry_after.max(retry_after(&headers)),
+                ..error
+            })
+        };
+        let answered = timeout(Duration::from_millis(limit), answered).await;
+        answered.map_err(|_| draft::silent("first_token_ms", limit))?
     }
+
+    /// Gets `url`, or posts `body` there. The answer is null if the server does not know the
+    /// question, and an error if it may know it later.
+    pub(crate) async fn look_up(
+        &self,
+        provider: &Provider,
+        url: Url,
+        body: Option<Value>,
+    ) -> Result<Value, Failure> {
+        let (client, _) = self.reach(provider)?;
+        let request = match body {
+            Some(body) => client.post(url.clone()).body(body.to_string()),
+            None => client.get(url.clone()),
+        };
+        let response = match request.timeout(LOOKUP_TIMEOUT).send().await {
+            Err(error) if error.is_connect() => return Err(unreachable(&url, error)),
+            Err(_) => return Ok(Value::Null),
+            Ok(response) => response,
+        };
+        let status = response.status().as_u16();
+        let text = start_of(response, MAX_LOOKUP_BYTES).await;
+        match status {
+            200 => Ok(serde_json::from_slice(&text).unwrap_or_default()),
+            401 | 429 | 502..=504 => {
+                Err(failure::classify(status, &String::from_utf8_lossy(&text)).failure)
+            }
+            _ => Ok(Value::Null),
+        }
+    }
+
+    fn reach<'a>(&self, provider: &'a Provider) -> Result<(reqwest::Client, &'a Address), Failure> {
+        let address = provider.address.as_ref();
+        let address = address.ok_or_else(|| FailureKind::Config.because("it has no address"))?;
+        let client = self.0.get_or_init(|| {
+            build(address).map_err(|error| FailureKind::Config.because(root_cause(&*error)))
+        });
+        Ok((client.clone()?, address))
+    }
+}
+
+fn unreachable(url: &Url, error: reqwest::Error) -> Failure {
+    let (origin, cause) = (url.origin().ascii_serialization(), root_cause(&error.without_url()));
+    FailureKind::Network.because(format!("cannot reach {origin}: {cause}"))
+}
+
+fn pieces(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Failure>> {
+    response.bytes_stream().map_err(|error| {
+        let cause = root_cause(&error.without_url());
+        FailureKind::Network.because(format!("the reply was cut off: {cause}"))
+    })
+}
+
+async fn start_of(response: reqwest::Response, most: usize) -> Vec<u8> {
+    let (mut pieces, mut text) = (pieces(response), Vec::new());
+    while text.len() < most
+        && let Some(Ok(piece)) = pieces.next().await
+    {
+        text.extend(piece);
+    }
+    text
 }
 
 fn build(endpoint: &Address) -> Result<reqwest::Client, Box<dyn Error>> {
@@ -80,7 +139,6 @@ fn build(endpoint: &Address) -> Result<reqwest::Client, Box<dyn Error>> {
         // A redirect would take the key to a host that the user did not name.
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(SILENCE_LIMIT)
         .tls_backend_preconfigured(tls);
     let is_local = endpoint.url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
@@ -113,7 +171,11 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         let number: f64 = header(headers, name)?.trim().parse().ok()?;
         Duration::try_from_secs_f64(number / per_second).ok()
     };
-    delay("retry-after-ms", 1000.0).max(delay("retry-after", 1.0))
+    let date = |name| rfc2822::DateTimeParser::new().parse_timestamp(header(headers, name)?).ok();
+    // By the server's clock, if it tells that.
+    let now = || date("date").unwrap_or_else(Timestamp::now);
+    let until = date("retry-after").and_then(|then| then.duration_since(now()).try_into().ok());
+    delay("retry-after-ms", 1000.0).max(delay("retry-after", 1.0)).max(until)
 }
 
 /// The innermost cause, which is the one that says something.

@@ -1,31 +1,50 @@
 //! Model clients. History becomes a provider's format here, and only at the call.
 
-mod chat;
 mod demo;
+mod discovery;
+mod draft;
+mod encoder;
+mod events;
 mod failure;
+mod formats;
+mod history;
 mod http;
+mod ollama;
 
-use std::{cell::RefCell, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    rc::Rc,
+};
 
-use futures_util::{StreamExt, future::LocalBoxFuture, stream::LocalBoxStream};
+use bytes::Bytes;
+pub use discovery::Discovered;
+pub use draft::Meter;
+use futures_util::{StreamExt, TryStreamExt, future::LocalBoxFuture, stream::LocalBoxStream};
+pub use history::{Content, Message, Picture, amend, remedy};
 pub use http::{Client, tls};
 use simplex_schemas::{
-    event::{Failure, FailureKind, Reply, Stream, ToolSpec},
-    id::CallId,
-    settings::{ChatEndpoint, Provider, Wire},
+    catalogue::Facts,
+    config::Plugin,
+    event::{Failure, FailureKind, ModelChoice, ModelError, Purpose, Reply, Stream, ToolSpec},
+    frame::{Ask, ModelRequest},
+    provider::Provider,
+};
+
+use crate::{
+    draft::Draft,
+    encoder::{Encoder, Target},
+    formats::Dialect,
 };
 
 /// Opens a user-role message that the worker wrote, so the model can tell it from the user's.
 pub const NOTE: &str = "[Simplex] ";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Message {
-    User(String),
-    Assistant(Reply),
-    Tool { call: CallId, text: String },
-}
+/// Under what every provider, and a frame, takes. Only images add up to this.
+const MAX_REQUEST_BYTES: usize = 20 << 20;
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
+    pub purpose: Purpose,
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub messages: &'a [Message],
@@ -36,113 +55,143 @@ pub struct Request<'a> {
 }
 
 /// A request that is ready to send.
-pub struct Prepared {
-    payload: Payload,
-    /// A user's message follows something other than a reply.
-    skips_a_turn: bool,
-}
+pub struct Prepared(Payload);
 
 enum Payload {
-    Chat(http::Body),
+    /// With the fewest tokens that a server which cuts prompts short must report for it.
+    Wire(&'static Dialect, Bytes, Option<u64>),
     Demo(Reply),
 }
 
-#[derive(Debug, PartialEq)]
-pub struct ModelError {
-    pub failure: Failure,
-    /// How long the provider asked us to wait.
-    pub retry_after: Option<Duration>,
-}
-
-impl From<Failure> for ModelError {
-    fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None }
-    }
-}
-
-impl ModelError {
-    pub fn can_retry(&self) -> bool {
-        use FailureKind::{Network, Overloaded, RateLimit, Server};
-        matches!(self.failure.kind, RateLimit | Overloaded | Server | Network)
-    }
-}
-
 /// The body of a successful response.
-pub type Response<'a> = LocalBoxStream<'a, Result<bytes::Bytes, Failure>>;
+pub type Response<'a> = LocalBoxStream<'a, Result<Bytes, Failure>>;
 
 /// Makes the requests for a provider whose address the worker does not have.
 pub trait Relay {
-    fn post(
-        &self,
-        provider: &str,
-        body: String,
-    ) -> LocalBoxFuture<'_, Result<Response<'_>, ModelError>>;
+    fn ask(&self, ask: Ask) -> LocalBoxFuture<'_, Result<Response<'_>, ModelError>>;
+}
+
+/// The whole of an answer that is JSON.
+pub async fn json_answer<T: serde::de::DeserializeOwned>(
+    relay: &dyn Relay,
+    ask: Ask,
+) -> Result<T, Failure> {
+    let pieces: Vec<_> = relay.ask(ask).await.map_err(|error| error.failure)?.try_collect().await?;
+    serde_json::from_slice(&pieces.concat()).map_err(|error| FailureKind::Worker.because(error))
 }
 
 pub struct Model {
+    pub provider: Provider,
     relay: Rc<dyn Relay>,
-    provider: Provider,
-    http: http::Client,
-    encoder: RefCell<chat::Encoder>,
+    /// Whether to show it images when nobody knows if it can see.
+    sees_by_default: bool,
+    http: Client,
+    origin: String,
+    discovered: OnceCell<Discovered>,
+    facts: Cell<Facts>,
+    encoder: RefCell<Encoder>,
 }
 
 impl Model {
-    pub fn new(provider: Provider, relay: Rc<dyn Relay>) -> Self {
-        Self { relay, provider, http: http::Client::default(), encoder: RefCell::default() }
+    pub fn new(provider: Provider, relay: Rc<dyn Relay>, sees_by_default: bool) -> Self {
+        Self {
+            origin: provider.origin(),
+            facts: provider.facts(Facts::default()).into(),
+            provider,
+            relay,
+            sees_by_default,
+            http: Client::default(),
+            discovered: OnceCell::new(),
+            encoder: RefCell::default(),
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.facts.get()
+    }
+
+    pub fn sees(&self) -> bool {
+        self.facts().images.unwrap_or(self.sees_by_default)
+    }
+
+    /// Whether its server has something to tell, and has not yet answered.
+    pub fn wants_discovery(&self) -> bool {
+        self.discovered.get().is_none() && discovery::is_wanted(&self.provider)
+    }
+
+    pub async fn discover(&self) {
+        let found = match &self.provider.address {
+            Some(_) => self.http.discover(&self.provider).await,
+            None => json_answer(&*self.relay, Ask::Discover(self.choice())).await,
+        };
+        if let Ok(found) = found {
+            self.facts.set(self.provider.facts(found.facts));
+            self.discovered.get_or_init(|| found);
+            self.encoder.take();
+        }
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Prepared {
-        let mut encoder = self.encoder.borrow_mut();
-        let payload = match &self.provider.wire {
-            Wire::Chat(endpoint) => {
-                Payload::Chat(encoder.encode(&self.provider, endpoint, request).into())
-            }
-            Wire::Demo => Payload::Demo(demo::script(request, self.provider.context_window)),
+        let (facts, provider) = (self.facts(), &self.provider);
+        let Some(dialect) = provider.plugin.preset().format.map(Dialect::of) else {
+            return Prepared(Payload::Demo(demo::script(request, facts.context_window)));
         };
-        Prepared { payload, skips_a_turn: encoder.skips_a_turn }
+        let alias = self.discovered.get().and_then(|found| found.alias.as_deref());
+        let (model, origin) = (alias.unwrap_or(&provider.model), &self.origin);
+        let target = Target { provider, model, origin, facts, sees: self.sees() };
+        let body = match request.series {
+            Some(_) => self.encoder.borrow_mut().encode(dialect, &target, request),
+            None => Encoder::default().encode(dialect, &target, request),
+        };
+        let fewest =
+            (provider.plugin == Plugin::Ollama).then(|| ollama::fewest_tokens(request, origin));
+        Prepared(Payload::Wire(dialect, body.into(), fewest))
     }
 
-    /// Whether the request is worth preparing again in another shape.
-    ///
-    /// Some chat templates demand that user and assistant take turns, which a failed or cancelled
-    /// request breaks. Filling the gaps is tried when a server speaks of roles, and kept if it helps.
-    pub fn adapt(&self, request: &Prepared, error: &ModelError) -> bool {
-        request.skips_a_turn
-            && failure::is_about_roles(&error.failure)
-            && self.encoder.borrow_mut().toggle_filling()
-    }
-
-    async fn post(
-        &self,
-        endpoint: &ChatEndpoint,
-        body: &http::Body,
-    ) -> Result<Response<'_>, ModelError> {
-        match &endpoint.address {
-            Some(address) => Ok(self.http.post(address, body).await?.boxed_local()),
-            None => {
-                self.relay.post(&self.provider.name, String::from_utf8_lossy(body).into()).await
-            }
-        }
-    }
-
-    /// One attempt. A reply is returned only if the provider said that it is complete.
+    /// One attempt. A reply is returned only if the provider said that it is complete. `meter`
+    /// holds what was used, however the attempt ends.
     pub async fn send(
         &self,
-        Prepared { payload, .. }: &Prepared,
+        Prepared(payload): &Prepared,
+        meter: &Cell<Meter>,
         on_delta: &mut dyn FnMut(Stream, &str),
     ) -> Result<Reply, ModelError> {
-        let Provider { name, model, wire, .. } = &self.provider;
-        let reply = match (payload, wire) {
-            (Payload::Chat(body), Wire::Chat(endpoint)) => match self.post(endpoint, body).await {
-                Ok(bytes) => chat::read_reply(bytes, on_delta).await,
-                Err(error) => Err(error),
-            },
-            (Payload::Demo(reply), _) => Ok(demo::play(reply, on_delta).await),
-            (Payload::Chat(_), Wire::Demo) => unreachable!("prepared by another model"),
+        let reply = match payload {
+            Payload::Demo(reply) => {
+                meter.set(Meter { usage: reply.usage, ..Meter::default() });
+                demo::play(reply, on_delta).await
+            }
+            Payload::Wire(dialect, body, fewest) => {
+                let reply = async {
+                    let (bytes, draft) = (self.post(body).await?, Draft::new(meter, on_delta));
+                    let reply = draft.read(dialect, bytes, self.provider.timeouts).await?;
+                    ollama::check_whole(&reply, *fewest, self.facts().context_window)?;
+                    Ok(reply)
+                };
+                reply.await.map_err(|error| failure::explain(error, &self.provider))?
+            }
         };
-        match reply {
-            Ok(reply) => Ok(Reply { provider: name.clone(), model: model.clone(), ..reply }),
-            Err(error) => Err(failure::explain(error, &self.provider)),
+        Ok(self.sign(Reply { cost_usd: meter.get().cost(self.facts().price), ..reply }))
+    }
+
+    /// Says whose reply it is.
+    pub fn sign(&self, reply: Reply) -> Reply {
+        let Provider { name, model, .. } = &self.provider;
+        Reply { provider: name.clone(), model: model.clone(), origin: self.origin.clone(), ..reply }
+    }
+
+    async fn post(&self, body: &Bytes) -> Result<Response<'_>, ModelError> {
+        if body.len() > MAX_REQUEST_BYTES {
+            return Err(FailureKind::ContextOverflow.because("the request is over 20 MiB").into());
+        } else if self.provider.address.is_some() {
+            return Ok(self.http.post(&self.provider, body).await?.boxed_local());
         }
+        let body = String::from_utf8_lossy(body).into();
+        self.relay.ask(Ask::Model(ModelRequest { to: self.choice(), shared: 0, body })).await
+    }
+
+    fn choice(&self) -> ModelChoice {
+        let Provider { name, model, .. } = &self.provider;
+        ModelChoice { provider: name.clone(), model: Some(model.clone()) }
     }
 }

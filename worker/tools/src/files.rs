@@ -9,7 +9,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use simplex_schemas::{mask::MASKED, text};
+use simplex_schemas::{event::Image, mask::MASKED, text};
 use simplex_system::files::replace;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,13 @@ pub(crate) struct Read {
     pub path: PathBuf,
     offset: Option<usize>,
     limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Describe {
+    pub path: PathBuf,
+    pub question: String,
 }
 
 #[derive(Deserialize)]
@@ -44,17 +51,21 @@ pub(crate) struct Edit {
 
 pub(crate) struct Files {
     pub places: Places,
-    pub result_bytes: usize,
     /// Each file's content as the model last knew it.
     seen: Mutex<HashMap<PathBuf, blake3::Hash>>,
 }
 
 impl Files {
-    pub fn new(places: Places, result_bytes: usize) -> Self {
-        Self { places, result_bytes, seen: Mutex::default() }
+    pub fn new(places: Places) -> Self {
+        Self { places, seen: Mutex::default() }
     }
 
-    pub fn read(&self, call: &Read, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn read(
+        &self,
+        call: &Read,
+        room: usize,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
         self.on_file("read", &call.path, |path| {
             let is_editable = size_of_file(path)? <= MAX_EDIT_BYTES;
             let mut file = File::open(path)?;
@@ -66,7 +77,7 @@ impl Files {
             }
             let (first, most) =
                 (call.offset.unwrap_or(1).max(1), call.limit.filter(|&lines| lines > 0));
-            let text = self.lines(BufReader::with_capacity(1 << 16, file), first, most, cancel)?;
+            let text = lines(BufReader::with_capacity(1 << 16, file), first, most, room, cancel)?;
             self.seen().insert(path.to_owned(), hasher.finalize());
             Ok(text)
         })
@@ -113,12 +124,27 @@ impl Files {
         })
     }
 
-    fn on_file(
+    pub fn is_image(&self, path: &Path) -> bool {
+        let (path, mut start) = (self.places.locate(path), Vec::new());
+        let read =
+            size_of_file(&path).and_then(|_| File::open(&path)?.take(16).read_to_end(&mut start));
+        read.is_ok() && simplex_images::is_image(&path, &start)
+    }
+
+    pub fn image(&self, path: &Path) -> Result<Image, String> {
+        self.on_file("read", path, |path| {
+            size_of_file(path)?;
+            simplex_images::from_file(path, &self.places.show(path).to_string())
+                .map_err(io::Error::other)
+        })
+    }
+
+    fn on_file<T>(
         &self,
         verb: &str,
         path: &Path,
-        work: impl FnOnce(&Path) -> io::Result<String>,
-    ) -> Result<String, String> {
+        work: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> Result<T, String> {
         let path = self.places.locate(path);
         work(&path).map_err(|error| format!("Cannot {verb} {}: {error}.", self.places.show(&path)))
     }
@@ -126,42 +152,41 @@ impl Files {
     fn seen(&self) -> MutexGuard<'_, HashMap<PathBuf, blake3::Hash>> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn lines(
-        &self,
-        mut file: impl BufRead,
-        first: usize,
-        most: Option<usize>,
-        cancel: &CancellationToken,
-    ) -> io::Result<String> {
-        skip_lines(&mut file, first - 1, cancel)?;
-        let mut window = Vec::new();
-        file.take(self.result_bytes as u64 + 1).read_to_end(&mut window)?;
-        if window.contains(&0) {
-            return refuse("it is not UTF-8 text. Inspect it with the shell");
-        } else if window.is_empty() {
-            let end = format!("[The file ends before line {first}.]");
-            return Ok(if first == 1 { "[The file is empty.]".into() } else { end });
-        }
-        let window = String::from_utf8_lossy(&window);
-        let ends = window.split_inclusive('\n').scan(0, |end, line| {
-            *end += line.len();
-            Some(*end)
-        });
-        let fitting =
-            ends.take_while(|&end| end <= self.result_bytes).take(most.unwrap_or(usize::MAX));
-        Ok(match fitting.zip(first..).last() {
-            Some((end, _)) if end == window.len() => window.into_owned(),
-            Some((end, last)) => {
-                let (shown, next) = (&window[..end], last + 1);
-                format!("{shown}[Lines {first}-{last}. Go on with offset {next}.]")
-            }
-            None => {
-                let shown = text::head(&window, self.result_bytes);
-                format!("{shown}\n[Line {first} is cut here. Use the shell for the rest of it.]")
-            }
-        })
+fn lines(
+    mut file: impl BufRead,
+    first: usize,
+    most: Option<usize>,
+    room: usize,
+    cancel: &CancellationToken,
+) -> io::Result<String> {
+    skip_lines(&mut file, first - 1, cancel)?;
+    let mut window = Vec::new();
+    file.take(room as u64 + 1).read_to_end(&mut window)?;
+    if window.contains(&0) {
+        return refuse("it is not UTF-8 text. Inspect it with the shell");
+    } else if window.is_empty() {
+        let end = format!("[The file ends before line {first}.]");
+        return Ok(if first == 1 { "[The file is empty.]".into() } else { end });
     }
+    let window = String::from_utf8_lossy(&window);
+    let ends = window.split_inclusive('\n').scan(0, |end, line| {
+        *end += line.len();
+        Some(*end)
+    });
+    let fitting = ends.take_while(|&end| end <= room).take(most.unwrap_or(usize::MAX));
+    Ok(match fitting.zip(first..).last() {
+        Some((end, _)) if end == window.len() => window.into_owned(),
+        Some((end, last)) => {
+            let (shown, next) = (&window[..end], last + 1);
+            format!("{shown}[Lines {first}-{last}. Go on with offset {next}.]")
+        }
+        None => {
+            let shown = text::head(&window, room);
+            format!("{shown}\n[Line {first} is cut here. Use the shell for the rest of it.]")
+        }
+    })
 }
 
 fn skip_lines(

@@ -102,7 +102,6 @@ struct Listed {
 
 pub struct Jobs {
     places: Places,
-    result_bytes: usize,
     env: BTreeMap<String, String>,
     shell: &'static str,
     listed: RefCell<BTreeMap<JobId, Listed>>,
@@ -110,16 +109,9 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub(crate) fn new(places: Places, result_bytes: usize, env: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(places: Places, env: BTreeMap<String, String>) -> Self {
         let shell = simplex_system::process::shell();
-        Self {
-            places,
-            result_bytes,
-            env,
-            shell,
-            listed: RefCell::default(),
-            one_ended: Rc::default(),
-        }
+        Self { places, env, shell, listed: RefCell::default(), one_ended: Rc::default() }
     }
 
     /// How a job ended, which from then on counts as known; `None` while it runs.
@@ -153,7 +145,7 @@ impl Jobs {
             (None, None, Some(limit)) if limit <= LONGEST_IMPLIED_WAIT => Duration::MAX,
             (None, None, _) => DEFAULT_WAIT,
         };
-        let job = match self.start(shell, limit.unwrap_or(Duration::MAX), call.job) {
+        let job = match self.start(shell, limit.unwrap_or(Duration::MAX), call) {
             Ok(job) => job,
             Err(why) => return Err(format!("Not run: {why}.")).into(),
         };
@@ -171,7 +163,12 @@ impl Jobs {
         }
     }
 
-    fn start(&self, shell: Shell, limit: Duration, id: JobId) -> Result<Rc<Job>, String> {
+    fn start(
+        &self,
+        shell: Shell,
+        limit: Duration,
+        call: &Invocation<'_>,
+    ) -> Result<Rc<Job>, String> {
         let cwd = shell.cwd.map_or(self.places.workspace.clone(), |cwd| self.places.locate(&cwd));
         if !cwd.is_dir() {
             return Err(format!("{} is not a folder", cwd.display()));
@@ -193,7 +190,8 @@ impl Jobs {
         command.envs([("TERM", terminal), ("PAGER", "cat"), ("GIT_PAGER", "cat")]).envs(&self.env);
         let Started { mut tree, input, output } = Tree::start(command, stdin)
             .map_err(|e| format!("{} did not start: {e}", self.shell))?;
-        let capture = Capture::new(self.places.output.join(format!("{id}.log")), self.result_bytes);
+        let capture =
+            Capture::new(self.places.output.join(format!("{}.log", call.job)), call.result_bytes);
         let job = Rc::new(Job::new(text::one_line(&shell.command, 200), capture, input));
         let (running, one_ended) = (job.clone(), self.one_ended.clone());
         tokio::task::spawn_local(async move {

@@ -15,7 +15,7 @@ pub use jobs::{EndedJob, Jobs};
 pub use paths::Places;
 use serde::de::DeserializeOwned;
 use simplex_schemas::{
-    event::{ToolCall, ToolStatus},
+    event::{Image, ToolCall, ToolStatus},
     id::JobId,
     text,
 };
@@ -33,6 +33,7 @@ enum Kind {
 
 enum FileCall {
     Read(files::Read),
+    Describe(files::Describe),
     Write(files::Write),
     Edit(files::Edit),
     Grep(search::Grep),
@@ -52,6 +53,8 @@ pub enum Effect {
 pub struct Invocation<'a> {
     /// The number for a command that this call starts.
     pub job: JobId,
+    /// No result is much longer than this.
+    pub result_bytes: usize,
     pub cancel: &'a CancellationToken,
     pub on_output: &'a dyn Fn(&str),
 }
@@ -59,13 +62,19 @@ pub struct Invocation<'a> {
 pub struct Outcome {
     pub status: ToolStatus,
     pub text: String,
+    pub images: Vec<Image>,
     /// The command, if this call left it running as a job.
     pub left_running: Option<String>,
 }
 
 impl Outcome {
     pub fn new(status: ToolStatus, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), left_running: None }
+        Self { status, text: text.into(), images: Vec::new(), left_running: None }
+    }
+
+    fn showing(image: Result<Image, String>) -> Self {
+        let shown = |image| Self { images: vec![image], ..Self::new(ToolStatus::Ok, "") };
+        image.map_or_else(|why| Self::new(ToolStatus::Error, why), shown)
     }
 }
 
@@ -82,12 +91,13 @@ impl Call {
             "shell" => Kind::Shell(arguments(call)?),
             "job" => Kind::Job(arguments(call)?),
             "read_file" => Kind::File(FileCall::Read(arguments(call)?)),
+            "describe_image" => Kind::File(FileCall::Describe(arguments(call)?)),
             "write_file" => Kind::File(FileCall::Write(arguments(call)?)),
             "edit_file" => Kind::File(FileCall::Edit(arguments(call)?)),
             "grep" => Kind::File(FileCall::Grep(arguments(call)?)),
             "glob" => Kind::File(FileCall::Glob(arguments(call)?)),
             other => {
-                let names: Vec<_> = specs().into_iter().map(|spec| spec.name).collect();
+                let names: Vec<_> = specs(false).into_iter().map(|spec| spec.name).collect();
                 let (other, names) = (text::one_line(other, 100), names.join(", "));
                 return Err(format!("There is no tool `{other}`. The tools are {names}."));
             }
@@ -98,7 +108,9 @@ impl Call {
     pub fn is_read_only(&self) -> bool {
         match &self.0 {
             Kind::Shell(_) | Kind::File(FileCall::Write(_) | FileCall::Edit(_)) => false,
-            Kind::File(FileCall::Read(_) | FileCall::Grep(_) | FileCall::Glob(_)) => true,
+            Kind::File(
+                FileCall::Read(_) | FileCall::Describe(_) | FileCall::Grep(_) | FileCall::Glob(_),
+            ) => true,
             Kind::Job(control) => control.is_read_only(),
         }
     }
@@ -118,12 +130,9 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// No result is much longer than `result_bytes`. Commands get `env` and the usual variables.
-    pub fn new(places: Places, result_bytes: usize, env: BTreeMap<String, String>) -> Self {
-        Self {
-            jobs: Jobs::new(places.clone(), result_bytes, env),
-            files: Arc::new(files::Files::new(places, result_bytes)),
-        }
+    /// Commands get `env` and the usual variables.
+    pub fn new(places: Places, env: BTreeMap<String, String>) -> Self {
+        Self { jobs: Jobs::new(places.clone(), env), files: Arc::new(files::Files::new(places)) }
     }
 
     pub fn places(&self) -> &Places {
@@ -136,6 +145,7 @@ impl Toolbox {
             Kind::Job(control) if !control.writes() => Effect::OwnJobs,
             Kind::Shell(_) | Kind::Job(_) => Effect::Execute,
             Kind::File(FileCall::Read(read)) => Effect::Read(at(&read.path)),
+            Kind::File(FileCall::Describe(image)) => Effect::Read(at(&image.path)),
             Kind::File(FileCall::Grep(grep)) => Effect::Read(at(grep.root())),
             Kind::File(FileCall::Glob(glob)) => Effect::Read(self.places().locate(&glob.split().0)),
             Kind::File(FileCall::Write(write)) => Effect::Write(at(&write.path)),
@@ -151,19 +161,26 @@ impl Toolbox {
             Kind::File(call) => call,
         };
         let (files, cancel) = (self.files.clone(), invocation.cancel.clone());
+        let room = invocation.result_bytes;
         let work = tokio::task::spawn_blocking(move || match call {
-            FileCall::Read(read) => files.read(&read, &cancel),
-            FileCall::Write(write) => files.write(&write),
-            FileCall::Edit(edit) => files.edit(&edit),
-            FileCall::Grep(grep) => grep.run(&files, &cancel),
-            FileCall::Glob(glob) => glob.run(&files, &cancel),
+            FileCall::Read(read) if files.is_image(&read.path) => {
+                Outcome::showing(files.image(&read.path))
+            }
+            FileCall::Read(read) => files.read(&read, room, &cancel).into(),
+            FileCall::Describe(files::Describe { path, question }) => Outcome::showing(
+                files.image(&path).map(|image| simplex_images::with_question(image, question)),
+            ),
+            FileCall::Write(write) => files.write(&write).into(),
+            FileCall::Edit(edit) => files.edit(&edit).into(),
+            FileCall::Grep(grep) => grep.run(&files, room, &cancel).into(),
+            FileCall::Glob(glob) => glob.run(&files, room, &cancel).into(),
         });
         tokio::select! {
             biased;
             () = invocation.cancel.cancelled(), if can_abandon => {
                 Outcome::new(ToolStatus::Cancelled, "Cancelled.")
             }
-            done = work => done.unwrap_or_else(|panic| Err(panic.to_string())).into(),
+            done = work => done.unwrap_or_else(|panic| Outcome::new(ToolStatus::Error, panic.to_string())),
         }
     }
 }

@@ -40,7 +40,12 @@ impl Grep {
         self.path.as_deref().unwrap_or(Path::new("."))
     }
 
-    pub fn run(&self, files: &Files, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn run(
+        &self,
+        files: &Files,
+        room: usize,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
         let regex = RegexMatcherBuilder::new()
             .case_insensitive(self.ignore_case == Some(true))
             .multi_line(true)
@@ -59,7 +64,7 @@ impl Grep {
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
         let root = files.places.locate(self.root());
-        walk(files, &root, None, cancel, |entry, listing| {
+        walk(files, &root, None, room, cancel, |entry, listing| {
             let from = |base| entry.path().strip_prefix(base).is_ok_and(|p| filter.is_match(p));
             let is_wanted =
                 entry.depth() == 0 || excludes != (from(&root) || from(&files.places.workspace));
@@ -98,11 +103,16 @@ impl Glob {
         )
     }
 
-    pub fn run(&self, files: &Files, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn run(
+        &self,
+        files: &Files,
+        room: usize,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
         let (root, pattern) = self.split();
         let (root, glob) = (files.places.locate(&root), matcher(pattern)?);
         let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
-        walk(files, &root, depth, cancel, |entry, listing| {
+        walk(files, &root, depth, room, cancel, |entry, listing| {
             if entry.depth() > 0 && entry.path().strip_prefix(&root).is_ok_and(|p| glob.is_match(p))
             {
                 let slash =
@@ -124,13 +134,14 @@ fn walk(
     files: &Files,
     root: &Path,
     depth: Option<usize>,
+    room: usize,
     cancel: &CancellationToken,
     mut visit: impl FnMut(&DirEntry, &mut Listing),
 ) -> Result<String, String> {
     root.metadata()
         .map_err(|error| format!("Cannot search {}: {error}.", files.places.show(root)))?;
     let (places, was_allowed) = (files.places.clone(), files.places.is_private(root));
-    let mut listing = Listing { room: files.result_bytes, ..Listing::default() };
+    let mut listing = Listing { room, ..Listing::default() };
     let _ = walker(root)
         .parents(!is_ignored(root))
         .max_depth(depth)

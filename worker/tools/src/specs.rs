@@ -26,9 +26,10 @@ fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str
     }
 }
 
-pub fn specs() -> Vec<ToolSpec> {
+/// `has_assistant` if there is a model to describe images.
+pub fn specs(has_assistant: bool) -> Vec<ToolSpec> {
     let path = ("path", "string", "");
-    vec![
+    let mut all = vec![
         spec(
             "shell",
             "Run a command in a new shell. If it is still running after `wait`, it goes on as a job.",
@@ -55,7 +56,7 @@ pub fn specs() -> Vec<ToolSpec> {
         ),
         spec(
             "read_file",
-            "Read a text file.",
+            "Read a text file or an image.",
             1,
             &[path, ("offset", "integer", "First line, from 1"), ("limit", "integer", "Lines")],
         ),
@@ -93,5 +94,10 @@ pub fn specs() -> Vec<ToolSpec> {
             1,
             &[("pattern", "string", ""), path],
         ),
-    ]
+    ];
+    all.extend(has_assistant.then(|| {
+        let question = ("question", "string", "");
+        spec("describe_image", "Ask a model that can see about an image.", 2, &[path, question])
+    }));
+    all
 }

@@ -1,13 +1,17 @@
 //! What a session's log can hold. These types are a stored format and part of the API.
 
-use std::{fmt, ops::Add};
+mod failure;
+mod input;
+mod reply;
+mod spend;
 
+pub use failure::{Failure, FailureKind, ModelError};
+pub use input::{Action, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
+pub use reply::{Amendment, Part, PartKind, Reply, Stop, ToolCall};
 use serde::{Deserialize, Serialize};
+pub use spend::{Amount, Charge, Limit, Purpose, Scope, Spend, Totals, Usage};
 
 use crate::id::{ApprovalId, CallId, InputId, JobId, Seq, SessionId};
-
-/// The longest message that a user can send.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -33,7 +37,23 @@ pub enum Event {
     Note {
         text: String,
     },
+    /// A message from the worker to the user.
+    Notice {
+        text: String,
+    },
+    Titled {
+        title: String,
+    },
     Input(Input),
+    /// The user's choice for later runs. It lapses when the worker file's own driver is no longer
+    /// `instead_of`, since that change is the later choice.
+    ModelChosen {
+        provider: String,
+        model: String,
+        instead_of: String,
+    },
+    /// The model that runs are driven by from here on.
+    ModelInUse(ModelInUse),
     /// Work begins on the oldest input that is a request.
     RunStarted {
         input: InputId,
@@ -44,6 +64,30 @@ pub enum Event {
         attempt: u32,
         delay_ms: u64,
         error: Failure,
+    },
+    /// A model call failed, and goes to another provider. Text that it streamed is void.
+    Fallback {
+        from: String,
+        to: String,
+        error: Failure,
+    },
+    /// The provider refused the history with `error`, and accepted it after this change.
+    Amended {
+        amendment: Amendment,
+        error: Failure,
+    },
+    /// What a model that is not shown the image reads instead.
+    ImageDescribed {
+        image: String,
+        text: String,
+    },
+    /// The cost of a model call, unless a `reply` reports it.
+    Charged(Charge),
+    /// The next model call would not fit in this budget.
+    BudgetReached {
+        scope: Scope,
+        limit: Limit,
+        spent: Amount,
     },
     ApprovalRequested(Approval),
     ApprovalResolved {
@@ -59,6 +103,8 @@ pub enum Event {
         call: CallId,
         status: ToolStatus,
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// A command went on after its call returned.
     JobStarted {
@@ -72,68 +118,17 @@ pub enum Event {
     CompactionStarted {
         trigger: Trigger,
     },
-    /// The model has answered a request for a summary, well or not.
-    Summarised {
-        usage: Option<Usage>,
-    },
     Compacted(Compacted),
     RunFinished(RunFinished),
     /// The Hub made its copy the session's log, and raised the epoch. Recent work may be missing.
     Rebuilt,
 }
 
-/// Anything that a user sends. An id is acted on once, however often it arrives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Input {
-    pub id: InputId,
-    #[serde(flatten)]
-    pub action: Action,
-}
-
-impl From<Action> for Input {
-    fn from(action: Action) -> Self {
-        Self { id: InputId::random(), action }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Action {
-    Message {
-        text: String,
-    },
-    Continue,
-    Compact,
-    /// Names its request, so that one which comes late hits nothing else.
-    Cancel {
-        request: InputId,
-    },
-    StopJobs,
-    Decision {
-        approval: ApprovalId,
-        decision: Decision,
-    },
-}
-
-impl Action {
-    /// A message, or why `text` cannot be one.
-    pub fn message(text: String) -> Result<Self, &'static str> {
-        if text.trim().is_empty() {
-            Err("The message is empty.")
-        } else if text.len() > MAX_MESSAGE_BYTES {
-            Err("The message is over the limit of 1 MiB. Put it in a file for the agent to read.")
-        } else {
-            Ok(Self::Message { text })
-        }
-    }
-
-    /// Requests queue for a run of their own. Other actions apply at once.
-    pub fn is_request(&self) -> bool {
-        match self {
-            Self::Message { .. } | Self::Continue | Self::Compact => true,
-            Self::Cancel { .. } | Self::StopJobs | Self::Decision { .. } => false,
-        }
-    }
+pub struct ModelInUse {
+    pub provider: String,
+    pub model: String,
+    pub context_window: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,61 +137,6 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema, as text so that it is sent the same way every time.
     pub parameters: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reply {
-    pub provider: String,
-    pub model: String,
-    pub text: String,
-    pub reasoning: String,
-    /// Whether the provider expects `reasoning` back in later requests.
-    pub return_reasoning: bool,
-    pub calls: Vec<ToolCall>,
-    pub stop: Stop,
-    pub usage: Option<Usage>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolCall {
-    pub id: CallId,
-    pub name: String,
-    /// As the model wrote them, so not always JSON.
-    pub arguments: String,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stop {
-    #[default]
-    End,
-    ToolCalls,
-    Length,
-    /// The model declined, and `text` says so.
-    Refusal,
-    /// The provider cut the reply off.
-    Filtered,
-    Cancelled,
-}
-
-/// Tokens. `input` includes `cached`, and `output` includes reasoning.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input: u64,
-    pub output: u64,
-    pub cached: u64,
-}
-
-impl Add for Usage {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            input: self.input.saturating_add(other.input),
-            output: self.output.saturating_add(other.output),
-            cached: self.cached.saturating_add(other.cached),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -258,8 +198,7 @@ pub struct Compacted {
     pub kept: Vec<Seq>,
     pub tokens_before: u64,
     pub tokens_after: u64,
-    /// What the run has used so far.
-    pub run_usage: Usage,
+    pub spent: Totals,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -268,6 +207,8 @@ pub struct RunFinished {
     pub outcome: Outcome,
     pub text: String,
     pub usage: Usage,
+    /// `None` if a model's price is unknown.
+    pub cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
 }
@@ -280,42 +221,6 @@ pub enum Outcome {
     Cancelled,
     Interrupted,
     Limit,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    pub kind: FailureKind,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FailureKind {
-    Auth,
-    ContextOverflow,
-    RateLimit,
-    Quota,
-    Overloaded,
-    InvalidRequest,
-    Server,
-    Network,
-    Compaction,
-    Limit,
-    Config,
-    Storage,
-    /// The worker could not be started, or it ended in mid-run.
-    Worker,
-    /// The container or host cannot be reached or used.
-    Target,
-    /// The Hub went away while it was making a model request for the worker.
-    Relay,
-}
-
-impl FailureKind {
-    pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { kind: self, message: message.to_string() }
-    }
 }
 
 /// Text on its way to becoming an event. It is shown live and never stored.
@@ -338,6 +243,15 @@ pub enum Stream {
 }
 
 impl Event {
+    /// What this event adds to the bill.
+    pub fn spend(&self) -> Option<Spend> {
+        match self {
+            Self::Reply(reply) => reply.usage.map(|usage| Spend::of(usage, reply.cost_usd)),
+            Self::Charged(charge) => Some(Spend::of(charge.usage, charge.cost_usd)),
+            _ => None,
+        }
+    }
+
     /// Whether this event completes or voids what `stream` has shown.
     pub fn ends(&self, stream: &Stream) -> bool {
         match (self, stream) {
@@ -345,8 +259,9 @@ impl Event {
             (
                 Self::Reply(_)
                 | Self::Retry { .. }
+                | Self::Fallback { .. }
                 | Self::CompactionStarted { .. }
-                | Self::Summarised { .. }
+                | Self::Charged(Charge { purpose: Purpose::Summary, .. })
                 | Self::RunFinished(_),
                 _,
             ) => true,

@@ -1,0 +1,87 @@
+//! Routes for a session's model and its budget.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use simplex_schemas::{
+    catalogue,
+    config::TargetKind,
+    event::{Action, Limit, ModelChoice, Scope},
+    provider::{Provider, Providers},
+};
+
+use super::{
+    Shared,
+    json::{Body, Path},
+    sessions::send,
+};
+use crate::{
+    Hub,
+    error::{HubError, Result},
+    registry::{SessionKey, SessionView},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Switch {
+    provider: String,
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Raise {
+    scope: Scope,
+    tokens: Option<u64>,
+    usd: Option<f64>,
+}
+
+/// `None` for a worker that is started by hand, which has a file of its own.
+async fn providers(hub: &Arc<Hub>, key: SessionKey) -> Result<Option<Providers>> {
+    let copies = hub.registry.stored(key).await?.copies;
+    if copies.launch()?.target.kind == TargetKind::Manual {
+        return Ok(None);
+    }
+    Ok(Some(copies.plan(hub)?.settings.providers))
+}
+
+pub(super) async fn list(State(hub): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
+    let providers = providers(&hub, hub.registry.find(id).await?).await?;
+    let describe = |(name, provider): (String, Result<Provider, String>)| match provider {
+        Ok(Provider { plugin, model, .. }) => {
+            let models = catalogue::models(plugin.preset().name);
+            json!({"name": name, "plugin": plugin, "model": model, "models": models})
+        }
+        Err(problem) => json!({"name": name, "problem": problem}),
+    };
+    let all = providers.into_iter().flat_map(|providers| providers.all);
+    Ok(Json(json!({"providers": all.map(describe).collect::<Value>()})))
+}
+
+pub(super) async fn switch(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(Switch { provider, model }): Body<Switch>,
+) -> Result<Json<SessionView>> {
+    let (key, choice) = (hub.registry.find(id).await?, ModelChoice { provider, model });
+    if let Some(providers) = providers(&hub, key).await? {
+        providers.find(&choice).map_err(HubError::Invalid)?;
+    }
+    send(hub.clone(), key, Action::SwitchModel(choice).into()).await?;
+    hub.registry.view(key).await.map(Json)
+}
+
+pub(super) async fn raise_budget(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(Raise { scope, tokens, usd }): Body<Raise>,
+) -> Result<Json<SessionView>> {
+    let (key, limit) = (hub.registry.find(id).await?, Limit { tokens, usd });
+    if !limit.is_set() || limit.check().is_err() {
+        return Err(HubError::Invalid("Give the new limit as `tokens` or `usd`, above 0.".into()));
+    }
+    send(hub.clone(), key, Action::RaiseBudget { scope, limit }.into()).await?;
+    hub.registry.view(key).await.map(Json)
+}

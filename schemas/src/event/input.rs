@@ -1,0 +1,96 @@
+//! What users send to a session.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Limit, Scope};
+use crate::id::{ApprovalId, InputId};
+
+/// The longest message that a user can send.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// In one message.
+pub const MAX_IMAGES: usize = 8;
+
+/// Anything that a user sends. An id is acted on once, however often it arrives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub id: InputId,
+    #[serde(flatten)]
+    pub action: Action,
+}
+
+impl From<Action> for Input {
+    fn from(action: Action) -> Self {
+        Self { id: InputId::random(), action }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Message {
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+    },
+    Continue,
+    Compact,
+    /// Names its request, so that one which comes late hits nothing else.
+    Cancel {
+        request: InputId,
+    },
+    StopJobs,
+    Decision {
+        approval: ApprovalId,
+        decision: Decision,
+    },
+    SwitchModel(ModelChoice),
+    /// For this session. A request that this budget ended goes on.
+    RaiseBudget {
+        scope: Scope,
+        limit: Limit,
+    },
+}
+
+impl Action {
+    /// A message, or why `text` cannot be one.
+    pub fn message(text: String, images: Vec<Image>) -> Result<Self, &'static str> {
+        if text.trim().is_empty() && images.is_empty() {
+            Err("The message is empty.")
+        } else if text.len() > MAX_MESSAGE_BYTES {
+            Err("The message is over the limit of 1 MiB. Put it in a file for the agent to read.")
+        } else {
+            Ok(Self::Message { text, images })
+        }
+    }
+
+    /// Requests queue for a run of their own. Other actions apply at once.
+    pub fn is_request(&self) -> bool {
+        matches!(self, Self::Message { .. } | Self::Continue | Self::Compact)
+    }
+}
+
+/// A provider of the worker file, perhaps with another of its models.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub provider: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+/// A picture that has been checked, and scaled to what every provider takes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Equal for equal pictures with the same `question`.
+    pub id: String,
+    pub name: String,
+    pub media_type: String,
+    pub width: u32,
+    pub height: u32,
+    /// In base64.
+    pub data: Arc<str>,
+    /// The driver is not to see it, but to read another model's answer to this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+}

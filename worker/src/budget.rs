@@ -1,0 +1,178 @@
+//! Budgets. A model call is made only if its input fits what is left of each.
+
+use std::{cell::Cell, pin::pin, rc::Rc, time::Duration};
+
+use jiff::Timestamp;
+use rusqlite::Connection;
+use simplex_models::Model;
+use simplex_schemas::{
+    event::{Amount, Event, Failure, FailureKind, Limit, Scope, Spend, Usage},
+    frame::{Ask, Lease},
+    settings::Setup,
+};
+use simplex_store::ledger;
+use tokio::{sync::Mutex, time::timeout};
+
+use crate::{
+    agent::{Agent, Halt},
+    uplink::Uplink,
+};
+
+/// The model is told to wrap up at this share of a budget, or with this many calls left in it.
+const NEARLY: f64 = 0.9;
+const LAST_CALLS: f64 = 3.0;
+const UNREMARKED_WAIT: Duration = Duration::from_secs(2);
+
+/// This worker's share of the day's budget.
+pub(crate) struct Purse {
+    lender: Lender,
+    /// What is left of it, and what the day has come to.
+    lease: Cell<Lease>,
+    /// A lease replaces the one before, so only one is asked for at a time.
+    asking: Mutex<()>,
+}
+
+enum Lender {
+    Controller(Rc<Uplink>),
+    Ledger(Connection),
+}
+
+fn ledger_failure(error: impl std::fmt::Display) -> Failure {
+    FailureKind::Storage.because(format!("Cannot use the ledger of each day's spending: {error}."))
+}
+
+impl Purse {
+    pub fn open(setup: &Setup, uplink: Rc<Uplink>) -> Result<Self, Failure> {
+        let lender = match &setup.ledger {
+            None => Lender::Controller(uplink),
+            Some(path) => Lender::Ledger(ledger::open(path).map_err(ledger_failure)?),
+        };
+        Ok(Self { lender, lease: Cell::default(), asking: Mutex::default() })
+    }
+
+    /// A lease ends with its run.
+    pub fn give_back(&self) {
+        self.lease.take();
+    }
+
+    /// A controller learns of it from the log.
+    pub fn record(&self, amount: Amount) -> Result<(), Failure> {
+        self.lease.update(|Lease { granted, spent }| Lease {
+            granted: granted.less(amount),
+            spent: spent + amount,
+        });
+        let Lender::Ledger(db) = &self.lender else { return Ok(()) };
+        ledger::add(db, Timestamp::now().as_millisecond(), amount).map_err(ledger_failure)
+    }
+
+    /// Returns whether `need` is covered.
+    async fn borrow(&self, need: Amount, limit: Limit) -> Result<bool, Failure> {
+        let _turn = self.asking.lock().await;
+        match &self.lender {
+            Lender::Ledger(db) => {
+                let spent =
+                    ledger::spent(db, Timestamp::now().as_millisecond()).map_err(ledger_failure)?;
+                self.lease.set(Lease { granted: limit.amount().less(spent), spent });
+            }
+            Lender::Controller(_) if self.lease.get().granted.covers(need) => {}
+            Lender::Controller(uplink) => loop {
+                self.lease.update(|lease| Lease { granted: Amount::default(), ..lease });
+                match simplex_models::json_answer(&**uplink, Ask::Lease { need, limit }).await {
+                    Err(failure) if failure.kind == FailureKind::Relay => {}
+                    lease => break self.lease.set(lease?),
+                }
+            },
+        }
+        Ok(self.lease.get().granted.covers(need))
+    }
+}
+
+impl Agent<'_> {
+    pub async fn admit(&self, model: &Model, tokens: u64) -> Result<(), Halt> {
+        let need = need(model, tokens);
+        for scope in Scope::ALL {
+            let limit = self.limit(scope);
+            if limit.usd.is_some() && limit.tokens.is_none() && model.facts().price.is_none() {
+                let (key, name) = (scope.name(), &model.provider.name);
+                return Err(FailureKind::Config
+                    .because(format!(
+                        "`budget.{key}.usd` cannot be kept, since the price of `{}` is not known. \
+                         Set `providers.{name}.price`, or `budget.{key}.tokens` as well.",
+                        model.provider.model
+                    ))
+                    .into());
+            }
+            let fits = match scope {
+                Scope::Day if limit.is_set() => self.borrow(need, limit).await?,
+                _ => limit.amount().covers(self.spent(scope) + need),
+            };
+            if !fits {
+                return Err(self.reach(scope, limit));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the next call fits, and few after it will.
+    pub fn is_near_a_limit(&self, model: &Model, tokens: u64) -> bool {
+        let need = need(model, tokens);
+        let fit = |share: f64, calls: f64| {
+            Scope::ALL.into_iter().all(|scope| {
+                self.limit(scope)
+                    .amount()
+                    .times(share)
+                    .covers(self.spent(scope) + need.times(calls))
+            })
+        };
+        fit(1.0, 1.0) && !(fit(NEARLY, 0.0) && fit(1.0, LAST_CALLS))
+    }
+
+    async fn borrow(&self, need: Amount, limit: Limit) -> Result<bool, Halt> {
+        let mut lease = pin!(self.purse.borrow(need, limit));
+        if let Ok(is_covered) = self.unless_cancelled(timeout(UNREMARKED_WAIT, &mut lease)).await? {
+            return Ok(is_covered?);
+        }
+        let text = "Waiting for the Hub to grant more of the day's budget. Either the Hub is out of \
+                    reach, or other running sessions hold what is left.";
+        self.log.append(Event::Notice { text: text.into() })?;
+        Ok(self.unless_cancelled(lease).await??)
+    }
+
+    fn limit(&self, scope: Scope) -> Limit {
+        let state = self.log.state();
+        let raises =
+            state.raised.range((scope, false)..=(scope, true)).map(|(_, (_, limit))| *limit);
+        raises.fold(self.setup.settings.budget.of(scope), Limit::raised_to)
+    }
+
+    fn spent(&self, scope: Scope) -> Amount {
+        match scope {
+            Scope::Request => self.log.state().spent.request.amount(),
+            Scope::Session => self.log.state().spent.session.amount(),
+            Scope::Day => self.purse.lease.get().spent,
+        }
+    }
+
+    fn reach(&self, scope: Scope, limit: Limit) -> Halt {
+        let (spent, key) = (self.spent(scope), scope.name());
+        let used = Limit {
+            tokens: limit.tokens.map(|_| spent.tokens),
+            usd: limit.usd.map(|_| (spent.usd * 1e4).round() / 1e4),
+        };
+        let message = format!(
+            "The {key}'s budget of {limit} has no room for another model call: it is at {}. Raise \
+             `budget.{key}`, and continue.",
+            used.to_string().replace(" or ", " and ")
+        );
+        match self.log.append(Event::BudgetReached { scope, limit, spent }) {
+            Ok(_) => FailureKind::Budget.because(message).into(),
+            Err(error) => error.into(),
+        }
+    }
+}
+
+/// Priced as if nothing were cached.
+fn need(model: &Model, input: u64) -> Amount {
+    let usage = Usage { input, ..Usage::default() };
+    Spend::of(usage, model.facts().price.map(|price| price.cost(usage, 0))).amount()
+}
