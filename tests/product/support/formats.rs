@@ -69,6 +69,13 @@ struct Reply<'a> {
     end: Option<(&'a str, u64)>,
 }
 
+impl Reply<'_> {
+    /// Its thought then comes last.
+    fn is_cut_in_thought(&self) -> bool {
+        self.thought.is_some() && self.end.is_some_and(|(finish, _)| finish == "length")
+    }
+}
+
 /// Without `end`, the stream is unfinished.
 pub fn stream(request: &Received, delta: &Value, end: Option<(&str, u64)>) -> String {
     let thought = delta["reasoning_content"].as_str();
@@ -113,6 +120,9 @@ fn responses(reply: &Reply<'_>) -> Vec<Value> {
     events.extend(reply.calls.iter().map(|(id, name, arguments)| {
         done(json!({"type": "function_call", "id": "fc_1", "call_id": id, "name": name, "arguments": arguments}))
     }));
+    if reply.is_cut_in_thought() {
+        events.rotate_left(2);
+    }
     events.extend(reply.end.map(|(finish, tokens)| {
         let reason = [("length", "max_output_tokens"), ("content_filter", "content_filter")];
         let reason = reason.iter().find(|(chat, _)| *chat == finish).map(|(_, reason)| reason);
@@ -138,6 +148,9 @@ fn anthropic(reply: &Reply<'_>) -> Vec<Value> {
     }));
     // After the calls, where it must not be sent back.
     blocks.extend(reply.text.map(|text| (json!({"type": "text"}), json!({"text": text}))));
+    if reply.is_cut_in_thought() {
+        blocks.rotate_left(1);
+    }
     let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
     for (index, (block, delta)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
