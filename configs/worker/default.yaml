@@ -1,9 +1,9 @@
 # What a worker runs: its model, limits and storage. A session takes a copy when it is created.
 providers:
   primary:
-    plugin: deepseek # or anthropic, openai, google, openrouter, qwen, glm, ollama, chat-completions, demo
+    plugin: deepseek # for another provider, replace all of this down to `retry`: see docs/providers.md
     endpoint:
-      base_url: https://api.deepseek.com # remove it for the plugin's own
+      base_url: https://api.deepseek.com
       auth:
         api_key: ${DEEPSEEK_API_KEY}
     model: deepseek-flash

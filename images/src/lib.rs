@@ -66,7 +66,9 @@ fn prepare(bytes: &[u8], name: &str) -> Result<Image, String> {
     let (picture, has_exif) = decode(bytes, format)?;
     let is_small = picture.width().max(picture.height()) <= LONGEST_SIDE;
     // EXIF can tell where a photo was taken.
-    let is_fit = is_small && bytes.len() <= MAX_STORED_BYTES && !has_exif;
+    // Our decoder forgives a JPEG that lacks its end, and not every other does.
+    let is_whole = format != ImageFormat::Jpeg || bytes.ends_with(b"\xff\xd9");
+    let is_fit = is_small && is_whole && bytes.len() <= MAX_STORED_BYTES && !has_exif;
     let (picture, format, bytes) = match format {
         ImageFormat::Png | ImageFormat::Jpeg if is_fit => (picture, format, bytes.to_vec()),
         _ => encode(picture, format != ImageFormat::Jpeg).map_err(|error| error.to_string())?,

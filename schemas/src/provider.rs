@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use url::Url;
+use url::{Host, Url};
 
 use crate::{
     catalogue::{self, Facts},
@@ -30,7 +30,12 @@ impl Providers {
     pub fn find(&self, ModelChoice { provider, model }: &ModelChoice) -> Result<Provider, String> {
         let found = self.all.get(provider).cloned().ok_or_else(|| {
             let names: Vec<_> = self.all.keys().map(|name| format!("`{name}`")).collect();
-            format!("No provider is named `{provider}`. Use one of {}.", names.join(", "))
+            let unknown = format!("No provider is named `{provider}`. ");
+            format!(
+                "{}Use one of {}.",
+                if provider.is_empty() { "" } else { &unknown },
+                names.join(", ")
+            )
         })??;
         match model.as_deref().map(str::trim) {
             None => Ok(found),
@@ -110,6 +115,14 @@ pub struct Address {
     pub url: Url,
     /// Later ones replace earlier ones of the same name.
     pub headers: Vec<(String, String)>,
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -24,11 +24,12 @@ pub fn open(path: &Path) -> Result<Connection, StoreError> {
     FORMAT.open(Some(path))
 }
 
-/// Times are in milliseconds since 1970.
-pub fn add(db: &Connection, time: i64, Amount { tokens, usd }: Amount) -> Result<()> {
+/// `amount` takes the place of `reserved`, which was added before. Times are in milliseconds since 1970.
+pub fn add(db: &Connection, time: i64, amount: Amount, reserved: Amount) -> Result<()> {
+    let (tokens, usd) = (amount.tokens as f64 - reserved.tokens as f64, amount.usd - reserved.usd);
     let sql = "INSERT INTO days VALUES (?1, ?2, ?3)
                ON CONFLICT DO UPDATE SET tokens = tokens + ?2, usd = usd + ?3";
-    db.prepare_cached(sql)?.execute(params![time / DAY_MS, tokens as f64, usd]).map(drop)
+    db.prepare_cached(sql)?.execute(params![time / DAY_MS, tokens, usd]).map(drop)
 }
 
 pub fn spent(db: &Connection, time: i64) -> Result<Amount> {

@@ -113,6 +113,39 @@ fn failed_cancelled_and_uncounted_calls_are_charged_by_estimate() {
 }
 
 #[test]
+fn a_reply_that_begins_and_breaks_is_charged_and_not_retried_all_day_but_a_refusal_is_free() {
+    let retry = json!({"max_attempts": 0, "max_backoff_ms": 1, "keep_trying_ms": 86_400_000});
+    let site = Site::with(json!({"providers": {"p": {"plugin": "openai", "retry": retry}}}));
+    let begun = "data: {\"type\": \"response.created\"}\n\n";
+    let refusal = format!("{begun}data: {}\n\n", json!({"type": "error", "message": "Overloaded"}));
+    site.model.will((0..20).map(|_| Step::Raw(200, "", refusal.clone())));
+    site.model.will((0..20).map(|_| Step::Raw(200, "", begun.into())));
+    let events = site.ask("go").exits(1).events;
+    assert_eq!((site.model.requests().len(), of_type(&events, "charged").len()), (30, 10));
+}
+
+#[test]
+fn the_files_price_wins_over_a_servers_bill() {
+    let site = Site::with(priced(json!({})));
+    let usage = json!({"usage": {"prompt_tokens": 1000, "completion_tokens": 0, "cost": 0}});
+    site.model.will([Step::Raw(
+        200,
+        "",
+        format!("{}data: {usage}\n\n", sse(&[(json!({"content": "done"}), Some("stop"))])),
+    )]);
+    assert_eq!(site.ask("go").completed().ending()["cost_usd"], 0.001);
+}
+
+#[test]
+fn runs_without_a_hub_reserve_their_share_of_the_day() {
+    let site = Site::with(json!({"budget": {"day": {"tokens": 2500}}}));
+    site.model.will([Step::Stall("")]);
+    let _running = site.start("go");
+    site.model.wait_for_requests(1);
+    Run::of(&mut site.worker(&["go"])).exits(3);
+}
+
+#[test]
 fn money_alone_is_no_limit_for_a_model_without_a_price() {
     let site = Site::with(json!({"budget": {"day": {"usd": 5}}}));
     assert_has(
@@ -126,7 +159,7 @@ fn money_alone_is_no_limit_for_a_model_without_a_price() {
 fn raising_a_hub_sessions_budget_continues_it_and_lasts() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    hub.configure(priced(json!({"session": {"tokens": 25_000}})));
+    hub.configure(priced(json!({"session": {"tokens": 25_000, "usd": 5}})));
     site.model.always(endless);
     let id = hub.session("ask", "go");
     hub.finished(&id, 1);
@@ -137,7 +170,7 @@ fn raising_a_hub_sessions_budget_continues_it_and_lasts() {
     let events = hub.finished(&id, 3);
     assert_eq!(
         of_type(&events, "budget_reached")[2]["limit"],
-        json!({"tokens": 45_000, "usd": null})
+        json!({"tokens": 45_000, "usd": 9.0})
     );
     let session = hub.get(&format!("sessions/{id}"));
     assert_eq!(

@@ -105,6 +105,10 @@ fn an_image_that_the_provider_rejects_is_never_sent_again_and_the_others_stay() 
     assert!(of_type(&site.ask("again").completed().events, "retry").is_empty());
     let sent = site.model.received().pop().unwrap().raw;
     assert!(sent.contains(&good) && !sent.contains(&bad) && sent.contains("refused this image"));
+    site.model.reject(|_| None);
+    site.model.will([say("done")]);
+    site.ask_with(&["-m", "p/other", "again"]).completed();
+    assert_has(&site.model.received().pop().unwrap().raw, &[&bad]);
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn every_form_of_retry_after_is_honoured() {
         (Step::Raw(429, "retry-after: 20\r\n", String::new()), 20_000),
         (Step::Raw(503, "retry-after-ms: 7500\r\n", String::new()), 7500),
         (Step::Raw(429, "retry-after-ms: 0\r\nretry-after: 9\r\n", String::new()), 9000),
+        (Step::Raw(429, "retry-after: 60\r\n", "insufficient_quota".into()), 60_000),
         (Step::Raw(429, date, String::new()), 18_000_000),
         (Step::Raw(429, "", in_body.to_string()), 48_500),
         (Step::Raw(200, "", format!("data: {in_body}\n\n")), 48_500),
@@ -203,6 +204,31 @@ fn a_long_wait_goes_to_a_fallback_and_an_overflow_does_not() {
     assert!(delays(&site.ask("go").completed().events).is_empty());
     assert_has(&site.ask("go").exits(1).error(), &["context_overflow"]);
     assert_eq!(models_asked(&site), ["first", "second", "first"]);
+}
+
+#[test]
+fn a_fallback_that_cannot_take_the_request_is_passed_over_and_a_named_wait_is_remembered() {
+    let site = with_fallbacks(json!({}));
+    let down = || Step::error(503, "Down");
+    site.model.will([
+        Step::Raw(429, "retry-after: 3600\r\n", String::new()),
+        Step::error(400, "prompt is too long"),
+        shell("true"),
+    ]);
+    site.model.will([down(), down(), say("done")]);
+    site.ask("go").completed();
+    assert_eq!(models_asked(&site), ["first", "second", "third", "third", "third", "second"]);
+}
+
+#[test]
+fn a_providers_usual_key_goes_to_no_other_host_unasked() {
+    let site = Site::with(
+        json!({"providers": {"p": {"plugin": "openai", "endpoint": {"base_url": "http://model.invalid"}}}}),
+    );
+    site.model.will([say("done")]);
+    Run::of(site.worker(&["go"]).env("HTTP_PROXY", &site.model.url).env("OPENAI_API_KEY", "sk-1"))
+        .completed();
+    assert_eq!(site.model.received()[0].headers.get("authorization"), None);
 }
 
 #[test]

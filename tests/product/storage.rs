@@ -161,8 +161,8 @@ fn a_subscriber_that_never_reads_costs_no_memory_and_holds_up_no_checkpoint() {
     let headers =
         "host: localhost\r\naccept: text/event-stream\r\nauthorization: Bearer token-for-the-tests";
     write!(stalled, "GET /api/sessions/{id}/events HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
-    let batch = vec![("none", json!({})); 127];
-    site.model.will((0..800).map(|_| calls(&batch)).chain([say("done")]));
+    let batch = |n| vec![("none", json!({"n": n})); 127];
+    site.model.will((0..800).map(|n| calls(&batch(n))).chain([say("done")]));
     hub.say(&id, "go");
     let mut reader = hub.subscribe(hub.request(Method::GET, &format!("sessions/{id}/events")));
     assert!(

@@ -4,15 +4,18 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use simplex_models::{Message, Model};
 use simplex_schemas::{
-    event::{Action, Event, Failure, FailureKind, ModelInUse, Purpose, Reply, Stop, Trigger},
+    event::{
+        Action, Amount, Event, Failure, FailureKind, ModelInUse, Purpose, Reply, Spend, Stop,
+        Trigger,
+    },
     settings::{Setup, Threshold},
 };
 use simplex_store::StoreError;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ask::Question,
+    ask::Rest,
+    attempt::Question,
     budget::Purse,
     gate::Gate,
     log::Log,
@@ -54,8 +57,8 @@ pub(crate) struct Agent<'a> {
     pub gate: &'a Gate,
     pub purse: &'a Purse,
     pub cancel: CancellationToken,
-    /// Until when each provider that failed is passed over.
-    pub rests: RefCell<BTreeMap<String, Instant>>,
+    /// The providers that were fallen back from.
+    pub rests: RefCell<BTreeMap<String, Rest>>,
 }
 
 impl Agent<'_> {
@@ -71,7 +74,7 @@ impl Agent<'_> {
             self.log.append(note)?;
         }
         let (mut pace, mut repeats) = (Pace::default(), Repeats::default());
-        let (mut was_empty, mut is_wrapping_up) = (false, false);
+        let (mut was_empty, mut is_wrapping_up, mut last_call) = (false, false, Amount::default());
         loop {
             let model = self.take_up(driver).await?;
             let window = model.facts().context_window;
@@ -80,7 +83,8 @@ impl Agent<'_> {
                 self.compact(driver, trigger).await?;
             }
             let tokens = self.log.state().context.tokens;
-            if (!is_wrapping_up || due.is_some()) && self.is_near_a_limit(&model, tokens) {
+            if (!is_wrapping_up || due.is_some()) && self.is_near_a_limit(&model, tokens, last_call)
+            {
                 is_wrapping_up = self.log.append(prompt::note(WRAP_UP)).map(|_| true)?;
             }
             let next = Question { purpose: Purpose::Reply, context: None, max_output: None };
@@ -92,6 +96,7 @@ impl Agent<'_> {
                 reply => reply?,
             };
             pace.exchanges += 1;
+            last_call = Spend::of(reply.usage.unwrap_or_default(), reply.cost_usd).amount();
             let has_failed = self.gate.run_calls(self.log, &reply, window, &self.cancel).await?;
             let remark = match next_step(&reply, &mut was_empty)? {
                 Next::Answer => return Ok(reply.text),
@@ -132,7 +137,12 @@ impl Agent<'_> {
     }
 
     pub async fn discover(&self, model: &Model) -> Result<(), Halt> {
-        if model.wants_discovery() { self.unless_cancelled(model.discover()).await } else { Ok(()) }
+        if model.wants_discovery()
+            && let Some(text) = self.unless_cancelled(model.discover()).await?
+        {
+            self.log.append(Event::Notice { text })?;
+        }
+        Ok(())
     }
 
     fn continuation(&self) -> Result<Event, Failure> {

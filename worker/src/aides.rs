@@ -8,8 +8,8 @@ use simplex_schemas::{
 
 use crate::{
     agent::{Agent, Halt},
-    ask::Question,
-    context::Context,
+    attempt::Question,
+    context::{Context, DESCRIBED},
 };
 
 const DESCRIBER: &str = "You are the eyes of an agent that cannot see images. Report what is \
@@ -32,7 +32,7 @@ impl Agent<'_> {
             let (id, asked) = (image.id.clone(), image.question.clone().unwrap_or(DESCRIBE.into()));
             let content = Content::new(asked, vec![Image { question: None, ..image }]);
             let context = Context::alone(DESCRIBER.into(), Message::User(content));
-            let seeing: Vec<_> = chain.iter().filter(|model| model.sees()).cloned().collect();
+            let seeing: Vec<_> = chain.iter().filter(|model| model.eyes().sees).cloned().collect();
             let answer = match seeing.is_empty() {
                 true => {
                     Err(FailureKind::Config.because("`modality_assist_model` cannot see.").into())
@@ -42,7 +42,7 @@ impl Agent<'_> {
             let text = match answer {
                 Ok(reply) => {
                     let said = text::head(reply.text.trim(), DESCRIPTION_BYTES);
-                    format!("Another model looked at it, and says: {said}")
+                    format!("{DESCRIBED}{said}")
                 }
                 Err(Halt::Failed(failure)) if failure.kind != FailureKind::Budget => {
                     format!("It could not be described. {failure}")
@@ -57,7 +57,7 @@ impl Agent<'_> {
     fn undescribed(&self, reader: &Model) -> Option<Image> {
         let state = self.log.state();
         let mut pictures = state.context.messages.iter().flat_map(Message::pictures);
-        let found = pictures.find(|p| p.description.is_none() && !p.is_shown(reader.sees()));
+        let found = pictures.find(|p| p.wants_description(reader.eyes()));
         found.map(|picture| picture.image.clone())
     }
 

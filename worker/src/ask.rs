@@ -1,39 +1,26 @@
-//! Asking a model: budgets, retries, fallbacks, live text and cancellation.
+//! Asking until there is an answer: retries, fallbacks, and changes to a refused history.
 
-use std::{
-    cell::{Cell, Ref, RefCell},
-    rc::Rc,
-    time::Duration,
-};
+use std::{rc::Rc, time::Duration};
 
 use jiff::Timestamp;
-use simplex_models::{Meter, Model};
-use simplex_schemas::event::{
-    Amendment, Charge, Event, Failure, FailureKind, ModelError, Purpose, Reply, Spend, Stop,
-    Stream, Usage,
-};
+use simplex_models::Model;
+use simplex_schemas::event::{Amendment, Event, Failure, FailureKind, ModelError, Purpose, Reply};
 use tokio::time::Instant;
 
 use crate::{
     agent::{Agent, Halt},
-    context::{Context, tokens_in},
+    attempt::Question,
     rota::Rota,
 };
 
-/// A provider that was fallen back from is left alone for this long, within a run.
+/// A provider that was fallen back from is passed over for this long, within a run.
 const REST: Duration = Duration::from_secs(300);
 
-pub(crate) struct Question {
-    pub purpose: Purpose,
-    /// `None` for the session's own.
-    pub context: Option<RefCell<Context>>,
-    pub max_output: Option<u64>,
-}
-
-impl Question {
-    pub fn about(context: Context, purpose: Purpose) -> Self {
-        Self { purpose, context: Some(context.into()), max_output: None }
-    }
+#[derive(Clone, Copy)]
+pub(crate) struct Rest {
+    since: Instant,
+    /// How long the provider itself asked to be left alone.
+    asked: Duration,
 }
 
 /// A refused history with changes that may help, and the refusal that led to each.
@@ -46,128 +33,87 @@ struct Trial {
 impl Agent<'_> {
     /// The place in `chain` of the provider to try first.
     pub fn lead(&self, chain: &[Rc<Model>]) -> usize {
-        let rests = self.rests.borrow();
-        let is_rested = |model: &Rc<Model>| {
-            rests.get(&model.provider.name).is_none_or(|until| *until <= Instant::now())
-        };
-        chain.iter().position(is_rested).unwrap_or(0)
+        let is_rested = |rest: Rest| rest.since.elapsed() >= REST.max(rest.asked);
+        chain.iter().position(|model| self.rest(model).is_none_or(is_rested)).unwrap_or(0)
+    }
+
+    fn rest(&self, model: &Model) -> Option<Rest> {
+        self.rests.borrow().get(&model.provider.name).copied()
     }
 
     /// A reply for the session's own context is logged, also the part of one that is cancelled.
     pub async fn ask(&self, chain: &[Rc<Model>], question: &Question) -> Result<Reply, Halt> {
-        let retries = chain.iter().map(|model| model.provider.retry);
-        let mut rota = Rota::new(retries, self.lead(chain), Instant::now());
-        let (mut trial, mut first_error) = (Trial::default(), None);
+        let entries = chain.iter().map(|model| {
+            let wait = self.rest(model).map(|rest| rest.asked.saturating_sub(rest.since.elapsed()));
+            (model.provider.retry, wait.unwrap_or_default())
+        });
+        let lead = self.lead(chain);
+        let mut rota = Rota::new(entries, lead, Instant::now());
+        let (mut trial, mut reported) = (Trial::default(), None::<ModelError>);
         loop {
             let (at, model) = (rota.at, &chain[rota.at]);
             self.discover(model).await?;
             if question.context.is_none() {
                 Box::pin(self.describe_images(model)).await?;
             }
+            let spent = self.log.state().spent.session;
             let error =
                 match self.attempt(model, trial.question.as_ref().unwrap_or(question)).await? {
                     Ok(reply) if question.context.is_some() => return Ok(reply),
-                    Ok(reply) => {
-                        for (amendment, error) in trial.amendments {
-                            self.log.append(Event::Amended { amendment, error })?;
-                        }
-                        return self
-                            .log
-                            .append(Event::Reply(reply.clone()))
-                            .map(|_| reply)
-                            .map_err(Halt::Log);
-                    }
-                    Err(error) if error.failure.kind == FailureKind::ContextOverflow => {
-                        return Err(error.failure.into());
-                    }
+                    Ok(reply) => return self.accept(reply, trial),
                     Err(error) => error,
                 };
-            if error.failure.kind == FailureKind::Relay
+            let kind = error.failure.kind;
+            if kind == FailureKind::ContextOverflow && at == lead {
+                return Err(error.failure.into());
+            } else if kind == FailureKind::Relay
                 || self.amend(&mut trial, model, question, &error.failure)
             {
-                self.log.append(Event::Retry {
-                    attempt: rota.failures(),
-                    delay_ms: 0,
-                    error: error.failure,
-                })?;
+                self.retry(&rota, Duration::ZERO, error.failure).await?;
                 continue;
-            } else if at == 0 || first_error.is_none() {
-                first_error = Some(error.clone());
             }
-            let Some(wait) = rota.after(&error, Instant::now()) else {
-                return Err(giving_up(first_error.unwrap_or(error), chain.len() > 1).into());
+            // Compaction may yet help a fallback. Failing that, the first provider's error matters most.
+            let is_overflow =
+                |error: &ModelError| error.failure.kind == FailureKind::ContextOverflow;
+            if is_overflow(&error)
+                || reported.as_ref().is_none_or(|earlier| at == 0 && !is_overflow(earlier))
+            {
+                reported = Some(error.clone());
+            }
+            let was_billed = spent != self.log.state().spent.session;
+            let Some(wait) = rota.after(&error, was_billed, Instant::now()) else {
+                return Err(giving_up(reported.unwrap_or(error), chain.len() > 1).into());
             };
-            let next = &chain[rota.at].provider.name;
-            self.rests.borrow_mut().remove(next);
             if rota.at != at {
                 trial = Trial::default();
-                let (from, to) = (model.provider.name.clone(), next.clone());
-                let rest = REST.max(error.retry_after.unwrap_or_default()).min(1000 * REST);
-                self.rests.borrow_mut().insert(from.clone(), Instant::now() + rest);
-                self.log.append(Event::Fallback { from, to, error: error.failure.clone() })?;
+                self.fall_back(model, &chain[rota.at], &error)?;
             }
             if rota.at == at || !wait.is_zero() {
-                let delay_ms = wait.as_millis().try_into().unwrap_or(u64::MAX);
-                self.log.append(Event::Retry {
-                    attempt: rota.failures(),
-                    delay_ms,
-                    error: error.failure,
-                })?;
-                self.unless_cancelled(tokio::time::sleep(wait)).await?;
+                self.retry(&rota, wait, error.failure).await?;
             }
         }
     }
 
-    /// One model call, if the budgets allow it. Whatever it uses is logged, unless it ends in a
-    /// reply for the session that reports that itself.
-    pub async fn attempt(
-        &self,
-        model: &Model,
-        question: &Question,
-    ) -> Result<Result<Reply, ModelError>, Halt> {
-        let (purpose, tokens) = (question.purpose, self.context_of(question).tokens);
-        self.admit(model, tokens).await?;
-        let request =
-            model.prepare(&self.context_of(question).request(purpose, question.max_output));
-        let shown = match purpose {
-            Purpose::Reply => Some(Stream::Text),
-            Purpose::Summary => Some(Stream::Summary),
-            Purpose::Title | Purpose::Image => None,
-        };
-        let shown =
-            shown.map(|text| [text, Stream::Reasoning].map(|stream| self.log.streamer(stream)));
-        let mut show = |stream, piece: &str| {
-            shown.iter().for_each(|both| both[usize::from(stream == Stream::Reasoning)](piece));
-        };
-        let meter = Cell::default();
-        let result = self.unless_cancelled(model.send(&request, &meter, &mut show)).await;
-        let reply = result.as_ref().ok().and_then(|result| result.as_ref().ok());
-        if let Some(charge) = charge(model, purpose, meter.get(), tokens, reply.is_some()) {
-            self.purse.record(Spend::of(charge.usage, charge.cost_usd).amount())?;
-            if purpose != Purpose::Reply || reply.is_none() || charge.estimated {
-                self.log.append(Event::Charged(charge))?;
-            }
+    fn accept(&self, reply: Reply, trial: Trial) -> Result<Reply, Halt> {
+        for (amendment, error) in trial.amendments {
+            self.log.append(Event::Amended { amendment, origin: reply.origin.clone(), error })?;
         }
-        match result {
-            Ok(Ok(reply)) if reply.usage.is_some_and(|usage| usage.input == 0) => {
-                Ok(Ok(Reply { usage: None, cost_usd: None, ..reply }))
-            }
-            // The user has read this much, and may refer to it.
-            Err(Halt::Cancelled) if purpose == Purpose::Reply => {
-                let text = self.log.draft(&Stream::Text);
-                if !text.is_empty() {
-                    let reply = Reply { text, stop: Stop::Cancelled, ..Reply::default() };
-                    self.log.append(Event::Reply(model.sign(reply)))?;
-                }
-                Err(Halt::Cancelled)
-            }
-            result => result,
-        }
+        self.log.append(Event::Reply(reply.clone()))?;
+        Ok(reply)
     }
 
-    fn context_of<'q>(&'q self, question: &'q Question) -> Ref<'q, Context> {
-        let own = || Ref::map(self.log.state(), |state| &state.context);
-        question.context.as_ref().map_or_else(own, RefCell::borrow)
+    async fn retry(&self, rota: &Rota, wait: Duration, error: Failure) -> Result<(), Halt> {
+        let delay_ms = wait.as_millis().try_into().unwrap_or(u64::MAX);
+        self.log.append(Event::Retry { attempt: rota.failures(), delay_ms, error })?;
+        self.unless_cancelled(tokio::time::sleep(wait)).await
+    }
+
+    fn fall_back(&self, from: &Model, to: &Model, error: &ModelError) -> Result<(), Halt> {
+        let (from, to) = (from.provider.name.clone(), to.provider.name.clone());
+        let rest = Rest { since: Instant::now(), asked: error.retry_after.unwrap_or_default() };
+        self.rests.borrow_mut().remove(&to);
+        self.rests.borrow_mut().insert(from.clone(), rest);
+        Ok(self.log.append(Event::Fallback { from, to, error: error.failure.clone() }).map(drop)?)
     }
 
     /// Returns whether there is a change left to try.
@@ -179,44 +125,17 @@ impl Agent<'_> {
         refusal: &Failure,
     ) -> bool {
         let refused = self.context_of(trial.question.as_ref().unwrap_or(question));
-        let remedy = simplex_models::remedy(&refused.messages, refusal, model.sees());
+        let remedy = simplex_models::remedy(&refused.messages, refusal, model.eyes());
         let Some(amendment) = remedy.filter(|_| question.purpose != Purpose::Image) else {
             return false;
         };
         let mut context = refused.fork();
         drop(refused);
-        simplex_models::amend(&mut context.messages, amendment);
+        simplex_models::amend(&mut context.messages, amendment, model.eyes().origin);
         trial.question = Some(Question { context: Some(context.into()), ..*question });
         trial.amendments.push((amendment, refusal.clone()));
         true
     }
-}
-
-/// A call that brought neither a count nor any output is taken to be free.
-fn charge(
-    model: &Model,
-    purpose: Purpose,
-    mut meter: Meter,
-    input: u64,
-    is_whole: bool,
-) -> Option<Charge> {
-    let reported = meter.usage.filter(|usage| usage.input > 0);
-    if reported.is_none() && meter.bytes == 0 && !is_whole {
-        return None;
-    }
-    let mut usage = reported.unwrap_or(Usage { input, ..Usage::default() });
-    if reported.is_none() || (!is_whole && meter.bytes > 0) {
-        usage.output = usage.output.max(tokens_in(meter.bytes));
-    }
-    meter.usage = Some(usage);
-    Some(Charge {
-        purpose,
-        provider: model.provider.name.clone(),
-        model: model.provider.model.clone(),
-        usage,
-        cost_usd: meter.cost(model.facts().price),
-        estimated: reported != Some(usage),
-    })
 }
 
 fn giving_up(

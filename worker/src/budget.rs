@@ -3,7 +3,7 @@
 use std::{cell::Cell, pin::pin, rc::Rc, time::Duration};
 
 use jiff::Timestamp;
-use rusqlite::Connection;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use simplex_models::Model;
 use simplex_schemas::{
     event::{Amount, Event, Failure, FailureKind, Limit, Scope, Spend, Usage},
@@ -37,6 +37,10 @@ enum Lender {
     Ledger(Connection),
 }
 
+fn now() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
 fn ledger_failure(error: impl std::fmt::Display) -> Failure {
     FailureKind::Storage.because(format!("Cannot use the ledger of each day's spending: {error}."))
 }
@@ -51,29 +55,37 @@ impl Purse {
     }
 
     /// A lease ends with its run.
-    pub fn give_back(&self) {
+    pub fn give_back(&self) -> Result<(), Failure> {
+        self.record(Amount::default())?;
         self.lease.take();
+        Ok(())
     }
 
-    /// A controller learns of it from the log.
+    /// What a call came to. A controller learns that from the log.
     pub fn record(&self, amount: Amount) -> Result<(), Failure> {
-        self.lease.update(|Lease { granted, spent }| Lease {
-            granted: granted.less(amount),
-            spent: spent + amount,
-        });
-        let Lender::Ledger(db) = &self.lender else { return Ok(()) };
-        ledger::add(db, Timestamp::now().as_millisecond(), amount).map_err(ledger_failure)
+        let Lease { mut granted, spent } = self.lease.get();
+        if let Lender::Ledger(db) = &self.lender {
+            ledger::add(db, now(), amount, std::mem::take(&mut granted)).map_err(ledger_failure)?;
+        }
+        self.lease.set(Lease { granted: granted.less(amount), spent: spent + amount });
+        Ok(())
+    }
+
+    /// In a ledger, a lease is for one call and counts as spent until that is recorded.
+    fn reserve(&self, db: &Connection, need: Amount, limit: Limit) -> rusqlite::Result<()> {
+        let change = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+        let held = self.lease.get().granted;
+        let spent = ledger::spent(db, now())?.less(held);
+        let granted = if limit.amount().covers(spent + need) { need } else { Amount::default() };
+        ledger::add(db, now(), granted, held)?;
+        change.commit().map(|()| self.lease.set(Lease { granted, spent }))
     }
 
     /// Returns whether `need` is covered.
     async fn borrow(&self, need: Amount, limit: Limit) -> Result<bool, Failure> {
         let _turn = self.asking.lock().await;
         match &self.lender {
-            Lender::Ledger(db) => {
-                let spent =
-                    ledger::spent(db, Timestamp::now().as_millisecond()).map_err(ledger_failure)?;
-                self.lease.set(Lease { granted: limit.amount().less(spent), spent });
-            }
+            Lender::Ledger(db) => self.reserve(db, need, limit).map_err(ledger_failure)?,
             Lender::Controller(_) if self.lease.get().granted.covers(need) => {}
             Lender::Controller(uplink) => loop {
                 self.lease.update(|lease| Lease { granted: Amount::default(), ..lease });
@@ -88,20 +100,24 @@ impl Purse {
 }
 
 impl Agent<'_> {
+    /// A budget of dollars alone would not hold a model without a price.
+    pub fn check_price(&self, model: &Model) -> Result<(), Failure> {
+        let is_money_alone =
+            |scope: &Scope| matches!(self.limit(*scope), Limit { tokens: None, usd: Some(_) });
+        let unkept =
+            Scope::ALL.into_iter().find(is_money_alone).filter(|_| model.facts().price.is_none());
+        let Some(key) = unkept.map(Scope::name) else { return Ok(()) };
+        Err(FailureKind::Config.because(format!(
+            "`budget.{key}.usd` cannot be kept, since the price of `{}` is not known. Set \
+             `providers.{}.price`, or `budget.{key}.tokens` as well.",
+            model.provider.model, model.provider.name,
+        )))
+    }
+
     pub async fn admit(&self, model: &Model, tokens: u64) -> Result<(), Halt> {
         let need = need(model, tokens);
         for scope in Scope::ALL {
             let limit = self.limit(scope);
-            if limit.usd.is_some() && limit.tokens.is_none() && model.facts().price.is_none() {
-                let (key, name) = (scope.name(), &model.provider.name);
-                return Err(FailureKind::Config
-                    .because(format!(
-                        "`budget.{key}.usd` cannot be kept, since the price of `{}` is not known. \
-                         Set `providers.{name}.price`, or `budget.{key}.tokens` as well.",
-                        model.provider.model
-                    ))
-                    .into());
-            }
             let fits = match scope {
                 Scope::Day if limit.is_set() => self.borrow(need, limit).await?,
                 _ => limit.amount().covers(self.spent(scope) + need),
@@ -114,17 +130,15 @@ impl Agent<'_> {
     }
 
     /// Whether the next call fits, and few after it will.
-    pub fn is_near_a_limit(&self, model: &Model, tokens: u64) -> bool {
+    pub fn is_near_a_limit(&self, model: &Model, tokens: u64, last_call: Amount) -> bool {
         let need = need(model, tokens);
-        let fit = |share: f64, calls: f64| {
+        let step = need + last_call.less(need);
+        let fit = |share: f64, next: Amount| {
             Scope::ALL.into_iter().all(|scope| {
-                self.limit(scope)
-                    .amount()
-                    .times(share)
-                    .covers(self.spent(scope) + need.times(calls))
+                self.limit(scope).amount().times(share).covers(self.spent(scope) + next)
             })
         };
-        fit(1.0, 1.0) && !(fit(NEARLY, 0.0) && fit(1.0, LAST_CALLS))
+        fit(1.0, need) && !(fit(NEARLY, Amount::default()) && fit(1.0, step.times(LAST_CALLS)))
     }
 
     async fn borrow(&self, need: Amount, limit: Limit) -> Result<bool, Halt> {

@@ -1,6 +1,6 @@
 //! Replacing the conversation with a summary. Until the one commit at the end, nothing changes.
 
-use simplex_models::Message;
+use simplex_models::{Eyes, Message};
 use simplex_schemas::{
     event::{Compacted, Event, Failure, FailureKind, Purpose, Reply, Stop, Trigger},
     text,
@@ -8,7 +8,7 @@ use simplex_schemas::{
 
 use crate::{
     agent::{Agent, Halt},
-    ask::Question,
+    attempt::Question,
     context::{self, Context},
     memory::{self, MemoryFiles},
     prompt,
@@ -201,8 +201,10 @@ fn clipped(text: &str, bytes: usize) -> String {
 
 fn transcript(messages: &[Message], longest: usize) -> String {
     let turns = messages.iter().map(|message| match message {
-        Message::User(said) => format!("User: {}\n\n", said.render(false).0),
-        Message::Tool { content, .. } => format!("Tool output: {}\n\n", content.render(false).0),
+        Message::User(said) => format!("User: {}\n\n", said.render(Eyes::NONE).0),
+        Message::Tool { content, .. } => {
+            format!("Tool output: {}\n\n", content.render(Eyes::NONE).0)
+        }
         Message::Assistant(reply) => {
             let calls =
                 reply.calls.iter().map(|call| format!("\nCalled {} {}", call.name, call.arguments));

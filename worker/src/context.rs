@@ -6,6 +6,9 @@ use simplex_schemas::{
     id::Seq,
 };
 
+/// Opens a description, unless making one failed.
+pub(crate) const DESCRIBED: &str = "Another model looked at it, and says: ";
+
 /// An estimate that errs high for prose and code. Reported usage corrects it at each reply.
 pub(crate) fn tokens_in(bytes: usize) -> u64 {
     bytes as u64 / 3 + 4
@@ -62,7 +65,10 @@ impl Context {
     pub fn push(&mut self, mut message: Message) {
         for picture in message.pictures_mut() {
             let mut earlier = self.messages.iter().flat_map(Message::pictures);
-            let same = earlier.find(|earlier| earlier.image.id == picture.image.id);
+            let same = earlier.find(|earlier| {
+                earlier.image.id == picture.image.id
+                    && earlier.description.as_ref().is_some_and(|text| text.starts_with(DESCRIBED))
+            });
             picture.description = same.and_then(|same| same.description.clone());
         }
         self.tokens = self.tokens.saturating_add(tokens_in(size(&message)));

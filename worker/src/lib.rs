@@ -5,6 +5,7 @@
 mod agent;
 mod aides;
 mod ask;
+mod attempt;
 mod budget;
 mod compaction;
 mod context;

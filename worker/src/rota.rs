@@ -10,6 +10,9 @@ const BRIEF_WAIT: Duration = Duration::from_secs(60);
 /// A provider that asks for a longer wait is not waited for, unless `keep_trying_ms` covers it.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
+/// A provider whose replies keep breaking is in no outage, and each attempt costs money.
+const MAX_BILLED: u32 = 10;
+
 pub(crate) struct Rota {
     /// The provider whose turn it is.
     pub at: usize,
@@ -20,14 +23,26 @@ pub(crate) struct Rota {
 struct Entry {
     retry: Retry,
     failures: u32,
+    /// Those of them that had to be paid for.
+    billed: u32,
     /// When it may be tried; `None` once it is given up.
     ready: Option<Instant>,
 }
 
 impl Rota {
-    pub fn new(retries: impl Iterator<Item = Retry>, at: usize, now: Instant) -> Self {
-        let entries = retries.map(|retry| Entry { retry, failures: 0, ready: Some(now) }).collect();
-        Self { at, entries, began: now }
+    /// Each provider comes with how much longer it has asked to be left alone.
+    pub fn new(
+        providers: impl Iterator<Item = (Retry, Duration)>,
+        at: usize,
+        now: Instant,
+    ) -> Self {
+        let entry = |(retry, wait)| Entry {
+            retry,
+            failures: 0,
+            billed: 0,
+            ready: (wait <= LONGEST_WAIT).then(|| now + wait),
+        };
+        Self { at, entries: providers.map(entry).collect(), began: now }
     }
 
     pub fn failures(&self) -> u32 {
@@ -35,14 +50,21 @@ impl Rota {
     }
 
     /// Moves on to the next attempt, and returns the wait before it. `None` if there is none.
-    pub fn after(&mut self, error: &ModelError, now: Instant) -> Option<Duration> {
+    pub fn after(
+        &mut self,
+        error: &ModelError,
+        was_billed: bool,
+        now: Instant,
+    ) -> Option<Duration> {
         let patience = Duration::from_millis(self.entries[0].retry.keep_trying_ms);
         let patience = patience.saturating_sub(now - self.began);
         let entry = &mut self.entries[self.at];
         entry.failures += 1;
+        entry.billed += u32::from(was_billed);
         let wait = backoff(entry.retry, entry.failures).max(error.retry_after.unwrap_or_default());
         let has_retries = entry.failures <= entry.retry.max_attempts;
-        let is_worth_it = (has_retries && wait <= LONGEST_WAIT) || wait < patience;
+        let is_worth_it =
+            (has_retries && wait <= LONGEST_WAIT) || (wait < patience && entry.billed < MAX_BILLED);
         entry.ready = now.checked_add(wait).filter(|_| error.can_retry && is_worth_it);
         if entry.ready.is_none() || !has_retries || wait > BRIEF_WAIT {
             let ready = self.entries.iter().enumerate().filter_map(|(at, e)| Some((e.ready?, at)));
@@ -83,9 +105,9 @@ mod tests {
         let (began, retry_after) = (Instant::now(), retry_after.map(Duration::from_secs));
         let error = ModelError { retry_after, ..FailureKind::Server.because("down").into() };
         let (mut rota, mut now) =
-            (Rota::new(vec![shipped(); providers].into_iter(), 0, began), began);
+            (Rota::new(vec![(shipped(), Duration::ZERO); providers].into_iter(), 0, began), began);
         let mut made = vec![(0, 0)];
-        while let Some(wait) = rota.after(&error, now) {
+        while let Some(wait) = rota.after(&error, false, now) {
             now += wait;
             made.push((rota.at, (now - began).as_secs()));
         }

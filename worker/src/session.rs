@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use simplex_schemas::{
     event::{Action, Delta, Event, Failure, FailureKind, Input, ModelChoice, Outcome},
     frame,
@@ -108,11 +109,10 @@ impl Session {
     /// Works until stopped, or until it has been idle for `idle_limit`. No job outlives it.
     pub async fn work(&self, idle_limit: Option<Duration>) -> Result<(), Failure> {
         let _closes = self.closed.clone().drop_guard();
-        let worked = tokio::select! {
-            biased;
-            worked = self.work_through_requests(idle_limit) => worked,
-            Err(error) = self.give_title() => Err(error),
-        };
+        let is_done = CancellationToken::new();
+        let requests = self.work_through_requests(idle_limit).inspect(|_| is_done.cancel());
+        let (worked, titled) = tokio::join!(biased; requests, self.give_title(&is_done));
+        let worked = worked.and(titled);
         self.stop(Outcome::Interrupted);
         self.gate.tools.jobs.stop_from(JobId(0)).await;
         let closed = worked.and_then(|()| {
@@ -194,12 +194,14 @@ impl Session {
     }
 
     /// Beside the first run that has a message, and once for each worker.
-    async fn give_title(&self) -> Result<(), StoreError> {
+    async fn give_title(&self, is_done: &CancellationToken) -> Result<(), StoreError> {
         while self.setup.settings.providers.utility.is_some() && self.log.state().title.is_none() {
-            self.has_begun.notified().await;
+            if is_done.run_until_cancelled(self.has_begun.notified()).await.is_none() {
+                break;
+            }
             let request = self.log.state().request.as_ref().map(|request| request.text.clone());
             if let Some(request) = request.filter(|text| !text.trim().is_empty()) {
-                return match self.agent(CancellationToken::new()).give_title(&request).await {
+                return match self.agent(is_done.clone()).give_title(&request).await {
                     Err(Halt::Log(error)) => Err(error),
                     _ => self.log.commit(),
                 };
@@ -258,9 +260,11 @@ impl Session {
         let ([_, started], action) = (run.events, &run.input.action);
         let Self { setup, log, gate, .. } = self;
         let agent = self.agent(self.cancel.borrow().clone());
-        self.purse.give_back();
         self.has_begun.notify_one();
-        let (outcome, text, error) = match agent.run(run).await {
+        let result = agent.run(run).await;
+        // At worst, one call stays reserved for the day.
+        let _ = self.purse.give_back();
+        let (outcome, text, error) = match result {
             Ok(text) => (Outcome::Completed, text, None),
             Err(Halt::Log(error)) => return Err(error),
             Err(Halt::Failed(failure)) => {

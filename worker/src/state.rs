@@ -110,8 +110,8 @@ impl State {
                 self.chosen = Some(Chosen { seq, choice, instead_of });
             }
             Event::ModelInUse(model) => self.in_use = Some((seq, model)),
-            Event::Amended { amendment, .. } => {
-                simplex_models::amend(&mut self.context.messages, amendment);
+            Event::Amended { amendment, origin, .. } => {
+                simplex_models::amend(&mut self.context.messages, amendment, &origin);
                 self.context.since = Some(seq);
             }
             Event::ImageDescribed { image, text } => self.context.describe(&image, &text),

@@ -9,7 +9,8 @@ use simplex_schemas::{
     catalogue,
     config::TargetKind,
     event::{Action, Limit, ModelChoice, Scope},
-    provider::{Provider, Providers},
+    provider::Provider,
+    settings::Settings,
 };
 
 use super::{
@@ -39,16 +40,16 @@ pub(super) struct Raise {
 }
 
 /// `None` for a worker that is started by hand, which has a file of its own.
-async fn providers(hub: &Arc<Hub>, key: SessionKey) -> Result<Option<Providers>> {
+async fn settings(hub: &Arc<Hub>, key: SessionKey) -> Result<Option<Settings>> {
     let copies = hub.registry.stored(key).await?.copies;
     if copies.launch()?.target.kind == TargetKind::Manual {
         return Ok(None);
     }
-    Ok(Some(copies.plan(hub)?.settings.providers))
+    Ok(Some(copies.plan(hub)?.settings))
 }
 
 pub(super) async fn list(State(hub): Shared, Path(id): Path<String>) -> Result<Json<Value>> {
-    let providers = providers(&hub, hub.registry.find(id).await?).await?;
+    let settings = settings(&hub, hub.registry.find(id).await?).await?;
     let describe = |(name, provider): (String, Result<Provider, String>)| match provider {
         Ok(Provider { plugin, model, .. }) => {
             let models = catalogue::models(plugin.preset().name);
@@ -56,7 +57,7 @@ pub(super) async fn list(State(hub): Shared, Path(id): Path<String>) -> Result<J
         }
         Err(problem) => json!({"name": name, "problem": problem}),
     };
-    let all = providers.into_iter().flat_map(|providers| providers.all);
+    let all = settings.into_iter().flat_map(|settings| settings.providers.all);
     Ok(Json(json!({"providers": all.map(describe).collect::<Value>()})))
 }
 
@@ -66,8 +67,8 @@ pub(super) async fn switch(
     Body(Switch { provider, model }): Body<Switch>,
 ) -> Result<Json<SessionView>> {
     let (key, choice) = (hub.registry.find(id).await?, ModelChoice { provider, model });
-    if let Some(providers) = providers(&hub, key).await? {
-        providers.find(&choice).map_err(HubError::Invalid)?;
+    if let Some(settings) = settings(&hub, key).await? {
+        settings.providers.find(&choice).map_err(HubError::Invalid)?;
     }
     send(hub.clone(), key, Action::SwitchModel(choice).into()).await?;
     hub.registry.view(key).await.map(Json)
@@ -81,6 +82,12 @@ pub(super) async fn raise_budget(
     let (key, limit) = (hub.registry.find(id).await?, Limit { tokens, usd });
     if !limit.is_set() || limit.check().is_err() {
         return Err(HubError::Invalid("Give the new limit as `tokens` or `usd`, above 0.".into()));
+    }
+    let set = settings(&hub, key).await?.map_or(limit, |settings| settings.budget.of(scope));
+    if tokens.and(set.tokens).is_none() && usd.and(set.usd).is_none() {
+        return Err(HubError::Invalid(
+            "The worker file sets no such limit, so there is none to raise.".into(),
+        ));
     }
     send(hub.clone(), key, Action::RaiseBudget { scope, limit }.into()).await?;
     hub.registry.view(key).await.map(Json)

@@ -25,7 +25,7 @@ pub(super) fn release(db: &Connection, log: i64) -> rusqlite::Result<usize> {
 }
 
 pub(super) fn charge(db: &Connection, log: i64, time: i64, amount: Amount) -> rusqlite::Result<()> {
-    ledger::add(db, time.min(now()), amount)?;
+    ledger::add(db, time.min(now()), amount, Amount::default())?;
     let sql = "UPDATE leases SET tokens = max(tokens - ?, 0), usd = max(usd - ?, 0) WHERE log = ?";
     db.prepare_cached(sql)?.execute(params![amount.tokens as f64, amount.usd, log]).map(drop)
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     catalogue::{Facts, Price},
-    provider::{Address, Provider, Retry, Timeouts},
+    provider::{Address, Provider, Retry, Timeouts, is_loopback},
 };
 
 const DEMO_WINDOW: u64 = 32_000;
@@ -157,7 +157,8 @@ impl ProviderKeys {
             stated.price = price.or(Some(Price::default()));
             ("scripted demo", None)
         } else {
-            let address = Address { url: self.url()?, headers: self.headers(credentials)? };
+            let url = self.url()?;
+            let address = Address { headers: self.headers(&url, credentials)?, url };
             (self.model.as_deref().unwrap_or_default().trim(), Some(address))
         };
         let server = address.as_ref().map_or("", |address| address.url.as_str());
@@ -209,16 +210,19 @@ impl ProviderKeys {
 
     fn headers(
         &self,
+        url: &Url,
         credentials: &mut Credentials<'_>,
     ) -> Result<Vec<(String, String)>, Fault<'_>> {
         let (auth, preset) = (&self.endpoint.auth, self.plugin.preset());
-        // Another server that speaks a provider's format may need no key.
-        let is_elsewhere =
-            self.endpoint.base_url.as_ref().is_some_and(|url| {
-                preset.base_url.is_none_or(|usual| !url.trim().starts_with(usual))
-            });
+        // A provider's usual key goes to another server only on purpose, or to a proxy on this machine.
+        let is_home = preset
+            .base_url
+            .and_then(|usual| Url::parse(usual).ok())
+            .is_some_and(|usual| usual.origin() == url.origin());
         let usual = preset.key_variable.filter(|name| {
-            !is_elsewhere || auth.scheme.is_some() || (credentials.variable)(name).is_some()
+            is_home
+                || auth.scheme.is_some()
+                || (is_loopback(url) && (credentials.variable)(name).is_some())
         });
         let usual = usual.map(|name| format!("${{{name}}}"));
         let api_key = auth.api_key.as_deref().or(usual.as_deref());

@@ -74,6 +74,8 @@ pub enum Event {
     /// The provider refused the history with `error`, and accepted it after this change.
     Amended {
         amendment: Amendment,
+        /// That of its replies. Other providers keep their reasoning, and are still shown the images.
+        origin: String,
         error: Failure,
     },
     /// What a model that is not shown the image reads instead.

@@ -30,6 +30,8 @@ pub struct Discovered {
     pub(crate) facts: Facts,
     /// The name to send in place of the model's own.
     pub(crate) alias: Option<String>,
+    /// For the user.
+    pub(crate) remark: Option<String>,
 }
 
 pub(crate) fn is_wanted(provider: &Provider) -> bool {
@@ -85,7 +87,7 @@ impl Client {
             .iter()
             .find_map(|wanted| models.iter().find(|(name, _)| Some(&**name) == *wanted));
         let facts = named.or(models.first().filter(|_| models.len() == 1)).map(|(_, facts)| *facts);
-        Ok(Discovered { facts: facts.unwrap_or_default(), alias: None })
+        Ok(Discovered { facts: facts.unwrap_or_default(), ..Discovered::default() })
     }
 }
 

@@ -5,7 +5,6 @@ use std::{cell::Cell, time::Duration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use simplex_schemas::{
-    catalogue::Price,
     event::{
         Failure, FailureKind, ModelError, Part, PartKind, Reply, Stop, Stream, ToolCall, Usage,
     },
@@ -20,6 +19,8 @@ use crate::{Response, encoder::Fields, events::Events, failure, formats::Dialect
 /// For a reply's text, reasoning, signatures and calls together.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_CALLS: usize = 128;
+/// Only the counts follow a finish reason, and some servers then leave the connection open.
+const AFTER_FINISH_MS: u64 = 10_000;
 const MAX_PIECES: usize = 4096;
 /// Starts the id of a call that came without one, or with another call's.
 pub(crate) const MADE_UP_ID: &str = "call_sx";
@@ -27,6 +28,8 @@ pub(crate) const MADE_UP_ID: &str = "call_sx";
 /// What an attempt has used so far.
 #[derive(Clone, Copy, Default)]
 pub struct Meter {
+    /// An event has arrived.
+    pub has_begun: bool,
     pub usage: Option<Usage>,
     /// Of the input, what went into the provider's cache.
     pub(crate) cache_writes: u64,
@@ -34,12 +37,6 @@ pub struct Meter {
     pub(crate) cost_usd: Option<f64>,
     /// Of the reply.
     pub bytes: usize,
-}
-
-impl Meter {
-    pub fn cost(self, price: Option<Price>) -> Option<f64> {
-        self.cost_usd.or_else(|| Some(price?.cost(self.usage?, self.cache_writes)))
-    }
 }
 
 /// A `Part` in the making.
@@ -129,6 +126,7 @@ impl<'a> Draft<'a> {
                 Err(_) => break silent(limit.0, limit.1),
             };
             let (data, before) = (event.data.trim(), self.meter.get().bytes);
+            self.meter(|meter| meter.has_begun = true);
             if event.is_error {
                 return Err(failure::classify(200, data));
             } else if data != "[DONE]" {
@@ -142,13 +140,19 @@ impl<'a> Draft<'a> {
                 return Err(too_long().into());
             } else if self.is_over || data == "[DONE]" {
                 break FailureKind::Network.because("the reply ended without a finish reason");
+            } else if self.stop.is_some() {
+                (limit.1, since) = (AFTER_FINISH_MS, Instant::now());
             } else if bytes > before {
                 // Keep-alives are not progress.
                 (limit, since) = (("idle_ms", idle_ms), Instant::now());
             }
         };
         if !events.stray.is_empty() && (self.stop.is_none() || events.stray.contains(['{', '<'])) {
-            return Err(failure::classify(200, &events.stray));
+            let mut error = failure::classify(200, &events.stray);
+            if !self.meter.get().has_begun && !events.stray.starts_with(['{', '[']) {
+                error.failure.message.insert_str(0, "`endpoint` gave no event stream, but: ");
+            }
+            return Err(error);
         }
         reader.finish(&mut self);
         Ok(self.finish().ok_or(ended)?)

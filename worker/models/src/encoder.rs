@@ -11,7 +11,7 @@ use simplex_schemas::{
 };
 
 use crate::{
-    Message, Request,
+    Eyes, Message, Request,
     formats::Dialect,
     history::{NO_REPLY, skips_a_turn},
 };
@@ -23,9 +23,8 @@ pub(crate) struct Target<'a> {
     pub provider: &'a Provider,
     /// As the server knows it.
     pub model: &'a str,
-    pub origin: &'a str,
     pub facts: Facts,
-    pub sees: bool,
+    pub eyes: Eyes<'a>,
 }
 
 pub(crate) enum Turn<'a> {
@@ -142,7 +141,7 @@ impl Encoder {
 
     fn assistant<'a>(&mut self, reply: &'a Reply, target: &Target<'_>) -> Turn<'a> {
         self.last_request_end = Some(self.open.len());
-        let is_own = reply.origin == target.origin;
+        let is_own = reply.origin == target.eyes.origin;
         self.calls = reply.calls.iter().map(|call| self.legal(call, is_own)).collect();
         let mut calls = self.calls.iter().cloned();
         let block = |Part { kind, text, fields }: &'a Part| {
@@ -198,7 +197,7 @@ impl Encoder {
 }
 
 fn shown<'a>(content: &'a crate::Content, target: &Target<'_>) -> Shown<'a> {
-    let (text, images) = content.render(target.sees);
+    let (text, images) = content.render(target.eyes);
     Shown { text: if text.trim().is_empty() { "(blank)".into() } else { text }, images }
 }
 

@@ -26,27 +26,48 @@ pub struct Picture {
     pub image: Image,
     /// For a model that is not shown it.
     pub description: Option<String>,
-    is_withheld: bool,
+    /// The origins that refused it.
+    refusers: Vec<String>,
+}
+
+/// Who a history is for.
+#[derive(Clone, Copy)]
+pub struct Eyes<'a> {
+    pub origin: &'a str,
+    pub sees: bool,
+}
+
+impl Eyes<'_> {
+    pub const NONE: Self = Self { origin: "", sees: false };
 }
 
 impl Picture {
-    pub fn is_shown(&self, model_sees: bool) -> bool {
-        model_sees && !self.is_withheld && self.image.question.is_none()
+    pub fn wants_description(&self, eyes: Eyes<'_>) -> bool {
+        self.description.is_none() && !self.is_shown(eyes) && !self.was_refused(eyes)
+    }
+
+    fn is_shown(&self, eyes: Eyes<'_>) -> bool {
+        eyes.sees && !self.was_refused(eyes) && self.image.question.is_none()
+    }
+
+    fn was_refused(&self, eyes: Eyes<'_>) -> bool {
+        self.refusers.iter().any(|origin| origin == eyes.origin)
     }
 }
 
 impl Content {
     pub fn new(text: String, images: Vec<Image>) -> Self {
-        let picture = |image| Picture { image, description: None, is_withheld: false };
+        let picture = |image| Picture { image, description: None, refusers: Vec::new() };
         Self { text, pictures: images.into_iter().map(picture).collect() }
     }
 
     /// Its text with a note on each image, and the images to show.
-    pub fn render(&self, model_sees: bool) -> (String, Vec<&Image>) {
+    pub fn render(&self, eyes: Eyes<'_>) -> (String, Vec<&Image>) {
         let (mut text, mut shown) = (self.text.clone(), Vec::new());
         for picture @ Picture { image, description, .. } in &self.pictures {
             let instead = match description {
-                _ if picture.is_shown(model_sees) => "",
+                _ if picture.is_shown(eyes) => "",
+                _ if picture.was_refused(eyes) => REFUSED,
                 Some(description) => description,
                 None => "You cannot see images. The user can set `modality_assist_model`.",
             };
@@ -102,12 +123,11 @@ fn unanswered(messages: &[Message]) -> usize {
 
 /// A change that may get past `failure`. Providers word their complaints freely, so this is a
 /// guess, to be kept only if it helps. Once made, it is not suggested again.
-pub fn remedy(messages: &[Message], failure: &Failure, model_sees: bool) -> Option<Amendment> {
+pub fn remedy(messages: &[Message], failure: &Failure, eyes: Eyes<'_>) -> Option<Amendment> {
     let said = failure.message.to_lowercase();
     let mentions = |words: &[&str]| words.iter().any(|word| said.contains(word));
-    let shows = |from: usize| {
-        messages[from..].iter().flat_map(Message::pictures).any(|p| p.is_shown(model_sees))
-    };
+    let shows =
+        |from: usize| messages[from..].iter().flat_map(Message::pictures).any(|p| p.is_shown(eyes));
     let is_about_images = mentions(&["image", "vision", "multimodal", "media"]);
     let blames_the_request = failure.kind == FailureKind::InvalidRequest;
     if !blames_the_request {
@@ -118,7 +138,10 @@ pub fn remedy(messages: &[Message], failure: &Failure, model_sees: bool) -> Opti
     {
         Some(Amendment::FillTurns)
     } else if mentions(&["signature", "thinking", "reasoning", "encrypted", "block is bound"])
-        && messages.iter().filter_map(Message::reply).any(|reply| !reply.parts.is_empty())
+        && messages
+            .iter()
+            .filter_map(Message::reply)
+            .any(|reply| reply.origin == eyes.origin && !reply.parts.is_empty())
     {
         Some(Amendment::DropReasoning)
     } else if shows(unanswered(messages)) {
@@ -128,7 +151,7 @@ pub fn remedy(messages: &[Message], failure: &Failure, model_sees: bool) -> Opti
     }
 }
 
-pub fn amend(messages: &mut Vec<Message>, amendment: Amendment) {
+pub fn amend(messages: &mut Vec<Message>, amendment: Amendment, origin: &str) {
     match amendment {
         Amendment::FillTurns => {
             for at in (0..messages.len()).rev() {
@@ -140,7 +163,9 @@ pub fn amend(messages: &mut Vec<Message>, amendment: Amendment) {
         }
         Amendment::DropReasoning => {
             for message in messages {
-                if let Message::Assistant(reply) = message {
+                if let Message::Assistant(reply) = message
+                    && reply.origin == origin
+                {
                     (reply.parts, reply.origin) = Default::default();
                 }
             }
@@ -149,8 +174,7 @@ pub fn amend(messages: &mut Vec<Message>, amendment: Amendment) {
             let from =
                 if amendment == Amendment::WithholdImages { 0 } else { unanswered(messages) };
             for picture in messages[from..].iter_mut().flat_map(Message::pictures_mut) {
-                picture.is_withheld = true;
-                picture.description.get_or_insert_with(|| REFUSED.into());
+                picture.refusers.push(origin.into());
             }
         }
     }

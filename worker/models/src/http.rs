@@ -13,10 +13,10 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use simplex_schemas::{
     event::{Failure, FailureKind, ModelError},
-    provider::{Address, Provider},
+    provider::{Address, Provider, is_loopback},
 };
 use tokio::time::timeout;
-use url::{Host, Url, form_urlencoded};
+use url::{Url, form_urlencoded};
 
 use crate::{draft, failure};
 
@@ -52,9 +52,11 @@ impl Client {
             let text = start_of(response, MAX_ERROR_BYTES).await;
             let error = failure::classify(status, &String::from_utf8_lossy(&text));
             let advice = header(&headers, "x-should-retry").and_then(|advice| advice.parse().ok());
+            let retry_after = error.retry_after.max(retry_after(&headers));
+            let resets = error.failure.kind == FailureKind::Quota && retry_after.is_some();
             Err(ModelError {
-                can_retry: advice.unwrap_or(error.can_retry),
-                retry_after: error.retry_after.max(retry_after(&headers)),
+                can_retry: advice.unwrap_or(error.can_retry || resets),
+                retry_after,
                 ..error
             })
         };
@@ -76,7 +78,9 @@ impl Client {
             None => client.get(url.clone()),
         };
         let response = match request.timeout(LOOKUP_TIMEOUT).send().await {
-            Err(error) if error.is_connect() => return Err(unreachable(&url, error)),
+            Err(error) if error.is_connect() || error.is_timeout() => {
+                return Err(unreachable(&url, error));
+            }
             Err(_) => return Ok(Value::Null),
             Ok(response) => response,
         };
@@ -140,12 +144,7 @@ fn build(endpoint: &Address) -> Result<reqwest::Client, Box<dyn Error>> {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .tls_backend_preconfigured(tls);
-    let is_local = endpoint.url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    });
-    Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
+    Ok(if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build()?)
 }
 
 /// Trusts the usual public authorities, for machines without any, and the machine's own. Those take

@@ -20,7 +20,7 @@ use bytes::Bytes;
 pub use discovery::Discovered;
 pub use draft::Meter;
 use futures_util::{StreamExt, TryStreamExt, future::LocalBoxFuture, stream::LocalBoxStream};
-pub use history::{Content, Message, Picture, amend, remedy};
+pub use history::{Content, Eyes, Message, Picture, amend, remedy};
 pub use http::{Client, tls};
 use simplex_schemas::{
     catalogue::Facts,
@@ -110,8 +110,15 @@ impl Model {
         self.facts.get()
     }
 
-    pub fn sees(&self) -> bool {
-        self.facts().images.unwrap_or(self.sees_by_default)
+    pub fn eyes(&self) -> Eyes<'_> {
+        Eyes { origin: &self.origin, sees: self.facts().images.unwrap_or(self.sees_by_default) }
+    }
+
+    /// By the worker file's price, or else by the provider's own bill, or else by any price known.
+    pub fn cost(&self, meter: Meter) -> Option<f64> {
+        let priced = || Some(self.facts().price?.cost(meter.usage?, meter.cache_writes));
+        let billed = meter.cost_usd.filter(|usd| (0.0..1e9).contains(usd));
+        billed.filter(|_| self.provider.stated.price.is_none()).or_else(priced)
     }
 
     /// Whether its server has something to tell, and has not yet answered.
@@ -119,16 +126,17 @@ impl Model {
         self.discovered.get().is_none() && discovery::is_wanted(&self.provider)
     }
 
-    pub async fn discover(&self) {
+    /// Returns what the user should know, if anything.
+    pub async fn discover(&self) -> Option<String> {
         let found = match &self.provider.address {
             Some(_) => self.http.discover(&self.provider).await,
             None => json_answer(&*self.relay, Ask::Discover(self.choice())).await,
         };
-        if let Ok(found) = found {
-            self.facts.set(self.provider.facts(found.facts));
-            self.discovered.get_or_init(|| found);
-            self.encoder.take();
-        }
+        let found = found.ok()?;
+        let found = self.discovered.get_or_init(|| found);
+        self.facts.set(self.provider.facts(found.facts));
+        self.encoder.take();
+        found.remark.clone()
     }
 
     pub fn prepare(&self, request: &Request<'_>) -> Prepared {
@@ -138,7 +146,7 @@ impl Model {
         };
         let alias = self.discovered.get().and_then(|found| found.alias.as_deref());
         let (model, origin) = (alias.unwrap_or(&provider.model), &self.origin);
-        let target = Target { provider, model, origin, facts, sees: self.sees() };
+        let target = Target { provider, model, facts, eyes: self.eyes() };
         let body = match request.series {
             Some(_) => self.encoder.borrow_mut().encode(dialect, &target, request),
             None => Encoder::default().encode(dialect, &target, request),
@@ -171,7 +179,9 @@ impl Model {
                 reply.await.map_err(|error| failure::explain(error, &self.provider))?
             }
         };
-        Ok(self.sign(Reply { cost_usd: meter.get().cost(self.facts().price), ..reply }))
+        // A server that works, and still will not tell, is not asked again.
+        self.discovered.get_or_init(Discovered::default);
+        Ok(self.sign(Reply { cost_usd: self.cost(meter.get()), ..reply }))
     }
 
     /// Says whose reply it is.

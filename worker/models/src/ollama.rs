@@ -12,6 +12,8 @@ use crate::{Client, Discovered, Message, Request, discovery, draft::text_of};
 
 /// Memory grows with the window, so a model's whole window has to be asked for.
 const USUAL_WINDOW: u64 = 32_768;
+/// Its own default, on a machine with little memory.
+const OLLAMAS_WINDOW: u64 = 4096;
 /// A count below this is no cut: that server counts in some other way.
 const SMALLEST_WINDOW: u64 = 1000;
 const ALIAS: &str = "-simplex-";
@@ -45,14 +47,25 @@ pub(crate) async fn set_window(
     let usual = if is_hosted { u64::MAX } else { USUAL_WINDOW };
     let window = own.or(most.map(|most| most.min(usual)));
     let wanted = provider.stated.context_window.or(window).unwrap_or(USUAL_WINDOW);
-    let mut alias = None;
+    let mut found = Discovered {
+        facts: Facts { context_window: window, images, ..Facts::default() },
+        ..Discovered::default()
+    };
     if !is_hosted && own != Some(wanted) {
         let name =
             format!("{model}{}{ALIAS}{wanted}", if model.contains(':') { "" } else { ":latest" });
         let create = json!({"model": name, "from": model, "parameters": {"num_ctx": wanted}, "stream": false});
-        alias = (ask("/api/create", create).await?["status"] == "success").then_some(name);
+        if ask("/api/create", create).await?["status"] == "success" {
+            found.alias = Some(name);
+        } else {
+            found.facts.context_window = own.or(Some(OLLAMAS_WINDOW));
+            found.remark = Some(format!(
+                "Ollama would not give `{model}` a window of {wanted} tokens. Start it with \
+                 OLLAMA_CONTEXT_LENGTH, and set `context_window` to match."
+            ));
+        }
     }
-    Ok(Discovered { facts: Facts { context_window: window, images, ..Facts::default() }, alias })
+    Ok(found)
 }
 
 /// What the request takes at the very least: what the one before took, less the reasoning that a

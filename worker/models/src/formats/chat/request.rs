@@ -34,7 +34,11 @@ pub(super) fn items(turn: Turn<'_>, target: &Target<'_>) -> Vec<Value> {
             let images: Vec<_> =
                 answers.into_iter().flat_map(|answer| answer.content.images).collect();
             if !images.is_empty() {
-                items.push(json!({"role": "assistant", "content": "I will look at it."}));
+                let mut filler = json!({"role": "assistant", "content": "I will look at it."});
+                if target.provider.plugin.preset().demands_reasoning {
+                    filler["reasoning_content"] = "".into();
+                }
+                items.push(filler);
                 items.push(user(&format!("{NOTE}Here is each image that you read."), &images));
             }
             items
