@@ -208,6 +208,7 @@ impl Attempt<'_> {
             head: hub.registry.head(key).await?,
             setup,
             log_follows,
+            edits_follow: hub.registry.has_queue_changes(key).await?,
         };
         Ok(Link { hub, key, slot, copies: &session.copies }.serve(connection, welcome).await)
     }

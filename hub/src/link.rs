@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use simplex_schemas::{
-    event::{Failure, FailureKind},
+    event::{Event, Failure, FailureKind},
     frame::{Ask, Down, PROTOCOL, Up, Welcome},
     record::Head,
 };
@@ -82,7 +82,7 @@ impl Link<'_> {
         (mut reader, mut writer): Connection,
         welcome: Welcome,
     ) -> Result<(), End> {
-        let head = welcome.head.clone();
+        let (head, edits_follow) = (welcome.head.clone(), welcome.edits_follow);
         // A worker that hangs up during the welcome may have said why.
         if let Err(End::Hub(error)) = self.welcome(&mut writer, welcome).await {
             return Err(error.into());
@@ -96,14 +96,14 @@ impl Link<'_> {
             (mpsc::channel(WAITING_ANSWERS), mpsc::channel(WAITING_ANSWERS));
         let deliver = async {
             // A failed write is left for the reader to notice, after the worker's last frames.
-            match self.deliver(&mut writer, answers).await {
+            match self.deliver(&mut writer, answers, edits_follow).await {
                 Err(End::Lost) => std::future::pending().await,
                 delivered => delivered,
             }
         };
         tokio::select! {
-            ended = self.receive(&mut reader, head, &requests) => ended,
-            never = asks::serve(self, requested, relayed) => never,
+            ended = self.receive(&mut reader, head, &requests, &relayed) => ended,
+            never = asks::serve(self, requested, relayed.clone()) => never,
             ended = deliver => ended,
         }
     }
@@ -123,6 +123,7 @@ impl Link<'_> {
         &self,
         writer: &mut Writer<Down>,
         mut answers: mpsc::Receiver<Down>,
+        mut is_held: bool,
     ) -> Result<(), End> {
         // No work begins before the Hub knows for good that the session has a log.
         let _ = self.slot.live.subscribe().wait_for(|live| live.head() > 0).await;
@@ -137,6 +138,10 @@ impl Link<'_> {
                 (_, Some((number, input))) => {
                     writer.send([Down::Input(input)]).await?;
                     sent = number;
+                }
+                (_, None) if is_held => {
+                    writer.send([Down::CaughtUp]).await?;
+                    is_held = false;
                 }
                 (phase @ (Phase::Starting | Phase::Unreachable), None) => {
                     self.hub.registry.advance(self.key, phase, Phase::Awake).await?;
@@ -157,6 +162,7 @@ impl Link<'_> {
         reader: &mut Reader<Up>,
         mut head: Head,
         requests: &mpsc::Sender<Asked>,
+        replies: &mpsc::Sender<Down>,
     ) -> Result<(), End> {
         let mut last_body = String::new();
         loop {
@@ -179,6 +185,11 @@ impl Link<'_> {
                 self.slot
                     .live
                     .send_modify(|live| entries.iter().for_each(|e| live.advance(e.seq, &e.event)));
+                if let Some(last) = entries.iter().rfind(|e| matches!(e.event, Event::Compacted(_)))
+                {
+                    // If there is no room for it, the next one covers it.
+                    let _ = replies.try_send(Down::Stored(last.seq));
+                }
             }
             match frame.transpose()? {
                 None | Some(Up::Event(_)) => {}

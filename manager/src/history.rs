@@ -90,7 +90,8 @@ fn markdown(Entry { time, event, .. }: Entry) -> Vec<String> {
     };
     match event {
         Event::Input(input) => match input.action {
-            Action::Message { text, images } => vec![block("User", &naming(&images, text))],
+            Action::Message { text, images, .. } => vec![block("User", &naming(&images, text))],
+            Action::Edit { text: Some(text), .. } => vec![block("User, edited", &text)],
             _ => Vec::new(),
         },
         Event::Reply(reply) => {

@@ -1,7 +1,7 @@
 sections:
   - name: auto_compact
     text: |
-      The context is nearly full. Write a handoff summary from which you can go on working. It replaces the conversation and any earlier memory, so whatever you leave out is forgotten. Do not call tools or go on with the task. Use the user's language, under these headings:
+      The context is nearly full. Write a handoff summary from which you can go on working. It replaces the conversation and any earlier memory. Do not call tools or go on with the task. Use the user's language, under these headings:
 
       - User's rules: every rule, preference and habit that they stated, in their own words. A later correction replaces what it corrected.
       - Goal: the open request and what counts as done. Mark earlier requests as done.

@@ -1,7 +1,7 @@
 sections:
   - name: compact
     text: |
-      Write a handoff summary of this conversation. It replaces the conversation and any earlier memory, so whatever you leave out is forgotten. Do not call tools or go on with the task. Use the user's language, under these headings:
+      Write a handoff summary of this conversation. It replaces the conversation and any earlier memory. Do not call tools or go on with the task. Use the user's language, under these headings:
 
       - User's rules: every rule, preference and habit that they stated, in their own words. A later correction replaces what it corrected.
       - Requests: what they asked for, each marked done or open.

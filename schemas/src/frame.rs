@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     event::{Amount, Delta, Failure, FailureKind, Input, Limit, ModelChoice, ModelError},
-    id::SessionId,
+    id::{Seq, SessionId},
     record::{Head, Record},
     settings::Setup,
 };
@@ -70,6 +70,10 @@ pub enum Down {
         id: u64,
         part: AnswerPart,
     },
+    /// All input that was waiting has been sent.
+    CaughtUp,
+    /// The Hub's copy is on its disk up to this event.
+    Stored(Seq),
     Stop,
 }
 
@@ -144,6 +148,9 @@ pub struct Welcome {
     /// The session is being rebuilt, and every event up to `head` comes next.
     #[serde(default)]
     pub log_follows: bool,
+    /// Input that changes the queue is waiting, so no run is to start before `caught_up`.
+    #[serde(default)]
+    pub edits_follow: bool,
 }
 
 /// A worker cannot go on from the Hub's copy.

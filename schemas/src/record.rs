@@ -152,6 +152,11 @@ impl Record {
     }
 
     pub fn entry(&self) -> Result<Entry, BadRecord> {
+        let (seq, time) = (self.envelope.seq, Timestamp::from_millisecond(self.envelope.time));
+        let time = time.map_err(|error| self.fault(error))?;
+        if self.is_pruned() {
+            return Ok(Entry { seq, time, event: Event::Pruned });
+        }
         let unreadable = |error| self.fault(format!("cannot be read: {error}"));
         let mut body: Value = serde_json::from_str(&self.body).map_err(unreadable)?;
         if body.get("type").and_then(Value::as_str) != Some(&self.envelope.kind) {
@@ -167,11 +172,12 @@ impl Record {
                 }
             }
         });
-        Ok(Entry {
-            seq: self.envelope.seq,
-            time: Timestamp::from_millisecond(self.envelope.time).map_err(|e| self.fault(e))?,
-            event: serde_json::from_value(body).map_err(unreadable)?,
-        })
+        Ok(Entry { seq, time, event: serde_json::from_value(body).map_err(unreadable)? })
+    }
+
+    /// Only its envelope is left, so it fails `verify`.
+    pub fn is_pruned(&self) -> bool {
+        self.body.is_empty()
     }
 
     /// Roughly the memory it takes.

@@ -39,6 +39,8 @@ pub struct Settings {
     pub max_exchanges: u32,
     /// `None` turns automatic compaction off.
     pub compact_threshold: Option<Threshold>,
+    /// In messages from the user.
+    pub compact_turns: Option<usize>,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
     pub resume_after_crash: bool,

@@ -17,3 +17,12 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
     if start.len() < text.len() { line + "…" } else { line }
 }
+
+/// A line, or `bytes` of a long one around the place `found`.
+pub fn around(line: &str, found: usize, bytes: usize) -> String {
+    let latest = line.len().saturating_sub(bytes);
+    let start = line.floor_char_boundary(found.saturating_sub(bytes / 3).min(latest));
+    let shown = head(&line[start..], bytes);
+    let cut = |is_cut| if is_cut { "…" } else { "" };
+    [cut(start > 0), shown, cut(start + shown.len() < line.len())].concat()
+}

@@ -4,7 +4,7 @@ use std::{io, rc::Rc};
 
 use simplex_schemas::{
     event::{Action, Decision, Event, Input, Outcome},
-    id::{ApprovalId, InputId},
+    id::{ApprovalId, InputId, Seq},
     provider::Providers,
     record::Head,
 };
@@ -38,12 +38,14 @@ pub async fn run(prepared: Prepared, actions: Vec<Action>, json: bool) -> Result
         is_single: actions.iter().any(Action::is_request),
         awaited: Awaited::Message,
         request: InputId::random(),
+        last_message: None,
         line: None,
         exit: Exit::Completed,
     };
+    session.wakes_for_jobs.set(!chat.is_single);
     if !chat.is_single {
         screen::say(
-            "Type a message, /compact, /continue or /model NAME. Ctrl-C cancels, and Ctrl-D leaves.\n",
+            "Type a message, /compact [FOCUS], /continue, /model NAME or /pin. Ctrl-C cancels, and Ctrl-D leaves.\n",
         );
         screen::say(if actions.is_empty() { "> " } else { "" });
     }
@@ -73,6 +75,8 @@ struct Chat {
     awaited: Awaited,
     /// The latest one sent.
     request: InputId,
+    /// The event of the latest message, for `/pin`.
+    last_message: Option<Seq>,
     /// A read of the terminal cannot be called off, so it is kept for the next question.
     line: Option<JoinHandle<io::Result<String>>>,
     exit: Exit,
@@ -101,6 +105,9 @@ impl Chat {
         self.awaited = Awaited::RunEnd;
         if input.action.is_request() {
             self.request = input.id.clone();
+        }
+        if let Action::Pin { .. } = input.action {
+            self.awaited = Awaited::Message;
         }
         self.session.accept(input);
     }
@@ -136,9 +143,15 @@ impl Chat {
         }
     }
 
-    fn meaning(&self, line: &str) -> Result<Action, String> {
+    fn meaning(&mut self, line: &str) -> Result<Action, String> {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("/model", name) => self.providers.choice(name.trim()).map(Action::SwitchModel),
+            ("/pin", "") => {
+                let pin = self.last_message.take().map(|message| Action::Pin { message });
+                pin.ok_or(
+                    "Send a message first. /pin then keeps it through every compaction.".into(),
+                )
+            }
             _ => super::action(line.to_owned()),
         }
     }
@@ -155,15 +168,21 @@ impl Chat {
                         self.line.take_if(|line| line.is_finished());
                     }
                     self.view.entry(&entry)?;
-                    self.on_event(entry.event);
+                    self.on_event(entry.seq, entry.event);
                 }
             }
         }
         Ok(())
     }
 
-    fn on_event(&mut self, event: Event) {
+    fn on_event(&mut self, seq: Seq, event: Event) {
         match event {
+            Event::Input(Input { action: Action::Message { .. }, .. }) => {
+                self.last_message = Some(seq)
+            }
+            Event::Input(Input { action: Action::Wake, id }) => {
+                (self.awaited, self.request) = (Awaited::RunEnd, id)
+            }
             Event::ApprovalRequested(approval) => self.awaited = Awaited::Answer(approval.id),
             Event::ApprovalResolved { .. } => self.awaited = Awaited::RunEnd,
             // One that an earlier worker left unfinished.
@@ -173,7 +192,7 @@ impl Chat {
                 self.leave();
             }
             Event::ModelChosen { .. } if self.is_single => {}
-            Event::RunFinished(_) | Event::ModelChosen { .. } => {
+            Event::RunFinished(_) | Event::ModelChosen { .. } | Event::Pinned(_) => {
                 self.awaited = Awaited::Message;
                 screen::say("\n> ");
             }

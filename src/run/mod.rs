@@ -14,7 +14,7 @@ use std::{
 
 use simplex_schemas::{
     config::Control,
-    event::{Action, Image, MAX_IMAGES, MAX_MESSAGE_BYTES},
+    event::{Action, Delivery, Image, MAX_IMAGES, MAX_MESSAGE_BYTES},
     id::SessionId,
     settings::ApprovalMode,
 };
@@ -45,7 +45,7 @@ pub struct Arguments {
     /// Print each stored event as a line of JSON, instead of the answer
     #[arg(long)]
     json: bool,
-    /// One request, or /compact or /continue. Without it: the Hub in `client.endpoint`, standard input, or a chat
+    /// One request, or /compact [FOCUS] or /continue. Without it: the Hub in `client.endpoint`, standard input, or a chat
     prompt: Option<String>,
     /// Serve the socket on standard input, as `simplex manage start` arranges
     #[arg(long, hide = true, exclusive = true)]
@@ -75,9 +75,9 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
     let switch = arguments.model.map(|name| providers.choice(&name).map(Action::SwitchModel));
     let request = match (prompt, &arguments.image[..]) {
         (prompt, []) => prompt.map(action),
-        (prompt, paths) => Some(
-            images(paths).and_then(|all| Ok(Action::message(prompt.unwrap_or_default(), all)?)),
-        ),
+        (prompt, paths) => Some(images(paths).and_then(|all| {
+            Ok(Action::message(prompt.unwrap_or_default(), all, Delivery::Queue)?)
+        })),
     };
     let actions =
         switch.into_iter().chain(request).collect::<Result<Vec<_>, _>>().map_err(Refusal::usage)?;
@@ -115,9 +115,9 @@ fn read_prompt() -> Result<String, Refusal> {
 
 /// What the user means by a prompt or a line of the chat.
 fn action(text: String) -> Result<Action, String> {
-    match text.trim() {
-        "/compact" => Ok(Action::Compact),
-        "/continue" => Ok(Action::Continue),
-        _ => Ok(Action::message(text, Vec::new())?),
+    match text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), "")) {
+        ("/compact", focus) => Ok(Action::compact(focus)?),
+        ("/continue", "") => Ok(Action::Continue),
+        _ => Ok(Action::message(text, Vec::new(), Delivery::Queue)?),
     }
 }

@@ -156,6 +156,16 @@ impl View {
                     "The provider refused an image, so the model did not see it."
                 }
             }),
+            Event::Pinned(_) => self.line("Pinned."),
+            Event::PlanChanged { steps } => {
+                steps.iter().for_each(|step| self.line(&format!("  {step}")))
+            }
+            Event::Trimmed(done) => {
+                self.line(&format!(
+                    "Dropped old output, from about {} tokens to {}.",
+                    done.tokens_before, done.tokens_after
+                ));
+            }
             Event::CompactionStarted { .. } => self.line("Compacting…"),
             Event::Compacted(done) => {
                 self.line(&format!(
@@ -176,8 +186,9 @@ impl View {
         let Some(at) = self.calls.iter().position(|call| call.id == *id) else { return };
         let ToolCall { name, arguments, .. } = self.calls.remove(at);
         let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
-        let subject =
-            ["command", "pattern", "path", "action"].iter().find_map(|key| arguments[key].as_str());
+        let subject = ["command", "pattern", "path", "action", "query"]
+            .iter()
+            .find_map(|key| arguments[key].as_str());
         self.line(&format!(
             "● {name} {}",
             text::one_line(subject.unwrap_or_default(), SUMMARY_BYTES)

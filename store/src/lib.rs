@@ -6,6 +6,7 @@ mod journal;
 pub mod ledger;
 mod live;
 pub mod records;
+pub mod search;
 mod session;
 
 pub use database::{Format, WalAlarm, set_durable};
@@ -27,6 +28,8 @@ pub enum StoreError {
     Io(#[from] std::io::Error),
     #[error("the log is damaged at line {0}")]
     BadLine(usize),
+    #[error("old events have been pruned from it, and only SQLite can hold such a log")]
+    Pruned,
     #[error("there is none")]
     Missing,
     /// An earlier commit failed, in these words.

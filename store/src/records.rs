@@ -13,7 +13,13 @@ pub const TABLES: &str = "
         time INTEGER NOT NULL, hash TEXT NOT NULL, prev TEXT NOT NULL, body TEXT,
         PRIMARY KEY (log, seq));
     CREATE TABLE blobs (
-        log INTEGER NOT NULL, hash TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (log, hash));";
+        log INTEGER NOT NULL, hash TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (log, hash));
+    CREATE TABLE blob_uses (
+        log INTEGER NOT NULL, hash TEXT NOT NULL, last INTEGER NOT NULL,
+        PRIMARY KEY (log, hash)) WITHOUT ROWID;";
+
+/// The bulk of a log. No worker restores from those before its last compaction.
+const PRUNABLE: [&str; 5] = ["reply", "tool_result", "note", "prompt", "compacted"];
 
 const PAGE_EVENTS: usize = 500;
 const PAGE_BYTES: usize = 1 << 20;
@@ -34,10 +40,14 @@ impl Records<'_> {
         self.db
             .prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
             .execute(params![self.log, *seq as i64, epoch, kind, time, hash, prev, record.body])?;
+        // A blob can go once the last event that has it is pruned.
+        let last = if PRUNABLE.contains(&kind.as_str()) { *seq as i64 } else { i64::MAX };
         for (hash, text) in &record.blobs {
             self.db
                 .prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?
                 .execute(params![self.log, hash, text])?;
+            let sql = "INSERT INTO blob_uses VALUES (?, ?, ?3) ON CONFLICT DO UPDATE SET last = max(last, ?3)";
+            self.db.prepare_cached(sql)?.execute(params![self.log, hash, last])?;
         }
         Ok(())
     }
@@ -78,9 +88,40 @@ impl Records<'_> {
         self.db.query_row(last, params![self.log, kinds[0], kinds[1]], seq).optional()
     }
 
+    /// Where the latest `spans` that were compacted away begin; 0 if there are no more than that.
+    pub fn start_of_spans(self, spans: usize) -> Result<Seq> {
+        let sql = "SELECT seq FROM events WHERE log = ? AND type = 'compacted'
+                   ORDER BY seq DESC LIMIT 1 OFFSET ?";
+        let spans = i64::try_from(spans).unwrap_or(i64::MAX);
+        Ok(self.db.query_row(sql, [self.log, spans], seq).optional()?.unwrap_or(0))
+    }
+
+    /// Deletes the bulky bodies in this range. Their envelopes keep the chain whole.
+    pub(crate) fn prune(self, after: Seq, through: Seq) -> Result<()> {
+        let sql = "UPDATE events SET body = '' WHERE log = ? AND seq > ? AND seq <= ? AND type = ?";
+        for kind in PRUNABLE {
+            self.db.prepare_cached(sql)?.execute(params![
+                self.log,
+                after as i64,
+                through as i64,
+                kind
+            ])?;
+        }
+        self.drop_blobs(through as i64)
+    }
+
+    fn drop_blobs(self, through: i64) -> Result<()> {
+        let unused = "FROM blob_uses WHERE log = ?1 AND last <= ?2";
+        self.db.execute(
+            &format!("DELETE FROM blobs WHERE log = ?1 AND hash IN (SELECT hash {unused})"),
+            [self.log, through],
+        )?;
+        self.db.execute(&format!("DELETE {unused}"), [self.log, through]).map(drop)
+    }
+
     pub fn delete(self) -> Result<()> {
         self.db.execute("DELETE FROM events WHERE log = ?", [self.log])?;
-        self.db.execute("DELETE FROM blobs WHERE log = ?", [self.log]).map(drop)
+        self.drop_blobs(i64::MAX)
     }
 
     fn read(self, after: Seq, most: usize) -> Result<Vec<Record>> {

@@ -5,10 +5,10 @@
 
 use std::{fs, path::Path};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use simplex_schemas::{
     event::Event,
-    id::InputId,
+    id::{InputId, Seq},
     record::{Head, Record},
     settings::Backend,
 };
@@ -18,11 +18,16 @@ use crate::{
     Format, StoreError, WalAlarm,
     journal::Journal,
     records::{self, Records},
+    search::Index,
 };
 
 const FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"SxWk"),
-    migrations: &[&[records::TABLES, "CREATE TABLE inputs (id TEXT PRIMARY KEY) WITHOUT ROWID;"]],
+    migrations: &[&[
+        records::TABLES,
+        "CREATE TABLE inputs (id TEXT PRIMARY KEY) WITHOUT ROWID;",
+        "CREATE TABLE marks (name TEXT PRIMARY KEY, seq INTEGER) WITHOUT ROWID;",
+    ]],
 };
 
 const BACKENDS: [Backend; 2] = [Backend::Sqlite, Backend::Json];
@@ -44,6 +49,17 @@ fn detect(folder: &Path) -> Result<Option<Backend>, StoreError> {
 
 fn lock(folder: &Path) -> Result<Lock, StoreError> {
     Lock::take(&folder.join("lock"))?.map_err(StoreError::Locked)
+}
+
+/// How far some work on the log has got.
+pub(crate) fn mark(db: &Connection, name: &str) -> rusqlite::Result<Seq> {
+    let found =
+        db.query_row("SELECT seq FROM marks WHERE name = ?", [name], |row| row.get::<_, i64>(0));
+    Ok(found.optional()?.unwrap_or(0) as Seq)
+}
+
+pub(crate) fn set_mark(db: &Connection, name: &str, seq: Seq) -> rusqlite::Result<()> {
+    db.execute("REPLACE INTO marks VALUES (?, ?)", (name, seq as i64)).map(drop)
 }
 
 pub struct SessionLog {
@@ -122,6 +138,27 @@ impl SessionLog {
         Ok(())
     }
 
+    pub fn index(&self) -> Result<Index<'_>, StoreError> {
+        Ok(Index::open(&self.db)?)
+    }
+
+    /// The last event that may have lost its body.
+    pub fn pruned(&self) -> Result<Seq, StoreError> {
+        Ok(mark(&self.db, "pruned")?)
+    }
+
+    /// Frees the space of old events. A JSON log is only ever appended to.
+    pub fn prune(&self, through: Seq) -> Result<(), StoreError> {
+        let after = self.pruned()?;
+        if through > after && self.journal.is_none() {
+            let change = self.db.unchecked_transaction()?;
+            self.records().prune(after, through)?;
+            set_mark(&self.db, "pruned", through)?;
+            change.commit()?;
+        }
+        Ok(())
+    }
+
     pub fn has_input(&self, id: &InputId) -> Result<bool, StoreError> {
         Ok(self.db.prepare_cached("SELECT 1 FROM inputs WHERE id = ?")?.exists([id.as_str()])?)
     }
@@ -137,7 +174,9 @@ pub fn convert(folder: &Path, to: Backend) -> Result<(), StoreError> {
         return detect(folder)?.map(drop).ok_or(StoreError::Missing);
     }
     let source = SessionLog::at(&old, from, false)?;
-    if !new.exists() {
+    if source.pruned()? > 0 {
+        return Err(StoreError::Pruned);
+    } else if !new.exists() {
         let scratch = tempfile::tempdir_in(folder)?;
         let part = scratch.path().join(file_name(to));
         let copy = SessionLog::at(&part, to, true)?;

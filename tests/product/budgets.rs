@@ -94,7 +94,7 @@ fn failed_cancelled_and_uncounted_calls_are_charged_by_estimate() {
     let charges = of_type(&run.events, "charged");
     assert!(
         charges.len() == 3
-            && charges.iter().all(|c| c["estimated"] == true && c["usage"]["output"] == 5004)
+            && charges.iter().all(|c| c["estimated"] == true && c["usage"]["output"] == 5000)
     );
 
     let site = Site::new();
@@ -102,7 +102,7 @@ fn failed_cancelled_and_uncounted_calls_are_charged_by_estimate() {
         Step::error(503, "Free"),
         Step::Raw(200, "", sse(&[(json!({"content": long}), Some("stop"))])),
     ]);
-    assert_eq!(site.ask("go").completed().ending()["usage"]["output"], 5004);
+    assert_eq!(site.ask("go").completed().ending()["usage"]["output"], 5000);
     let hub = Hub::start(&site);
     site.model.will([Step::Stall("Half")]);
     let id = hub.session("ask", "go");

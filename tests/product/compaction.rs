@@ -35,7 +35,7 @@ fn past_the_threshold_the_task_goes_on_from_a_summary() {
         system(resumed).starts_with(system(first))
             && system(resumed).ends_with("memory.md:\n\nSUMMARY")
     );
-    let [resumption] = &texts(resumed)[..] else { panic!("history remains") };
+    let resumption = &texts(resumed)[0];
     assert_has(resumption, &["user: [Simplex] ", "open request:\n\nthe task"]);
     assert_eq!(site.read(site.in_session("memory.md")), "SUMMARY");
     assert_eq!(fields(&run.events, "compacted", "trigger"), ["threshold"]);
@@ -50,7 +50,9 @@ fn a_final_answer_completes_and_the_next_message_survives_its_compaction() {
     site.ask("two").completed();
     let requests = site.model.requests();
     assert_eq!(texts(&requests[1])[..2], ["user: one", "assistant: first answer"]);
-    assert_eq!((texts(&requests[1]).len(), texts(&requests[2])), (3, vec!["user: two".to_owned()]));
+    let after = texts(&requests[2]);
+    assert!(after[0].ends_with("again unasked:\n\n[#3, done] one"), "{after:?}");
+    assert_eq!(after[1..], ["assistant: first answer", "user: two"]);
 }
 
 #[test]
@@ -152,7 +154,7 @@ fn after_a_manual_compaction_and_a_restart_continue_resumes_from_memory() {
     fs::remove_file(site.in_session("memory.md")).unwrap();
     site.ask("/continue").completed();
     let request = site.model.last_request();
-    assert!(system(&request).ends_with("SUMMARY") && texts(&request).len() == 1);
+    assert!(system(&request).ends_with("SUMMARY") && last_text(&request).contains("Go on"));
     assert_eq!(site.read(site.in_session("memory.md")), "SUMMARY");
 }
 
@@ -194,12 +196,12 @@ fn memory_is_replaced_carried_into_the_next_summary_and_archived() {
 }
 
 #[test]
-fn an_overflow_is_summarised_in_parts_that_leave_nothing_out() {
-    let site = with_worker(json!({"auto_compact_threshold": 99999}));
+fn a_history_that_is_too_long_is_summarised_in_parts_that_leave_nothing_out() {
+    let site = Site::new();
     site.model.limit_window(8000, TOO_LONG);
-    site.model.will([shell("seq 10000 14000"), say("done")]);
-    let run = site.ask("go").completed();
-    assert_eq!(fields(&run.events, "compacted", "trigger"), ["overflow"]);
+    site.model.will([shell("seq 10000 11400"), say("done")]);
+    site.ask("go").exits(1);
+    site.ask("/compact").completed();
     let accepted = site
         .model
         .requests()
@@ -209,7 +211,7 @@ fn an_overflow_is_summarised_in_parts_that_leave_nothing_out() {
         .filter_map(|request| Some(last_text(&request).split_once("next part:\n\n")?.1.to_owned()));
     assert_has(
         &parts.collect::<String>(),
-        &[&(10000..=14000).map(|n| format!("{n}\n")).collect::<String>()],
+        &[&(10000..=11400).map(|n| format!("{n}\n")).collect::<String>()],
     );
 }
 
@@ -224,7 +226,7 @@ fn with_compaction_off_an_overflow_names_the_setting_and_compact_still_recovers(
     );
     site.ask("/compact").completed();
     assert_eq!(site.ask("/continue").completed().ending()["text"], "done");
-    assert_has(last_text(&site.model.last_request()), &["open request:\n\ngo"]);
+    assert_has(&texts(&site.model.last_request())[0], &["open request:\n\ngo"]);
 }
 
 #[test]
@@ -246,4 +248,95 @@ fn a_message_far_over_the_window_costs_few_calls_to_get_past() {
     assert_has(&site.ask(&"x".repeat(120_000)).exits(1).error(), &["send a shorter message"]);
     site.ask("hi").completed();
     assert!(site.model.requests().len() < 10);
+}
+
+#[test]
+fn a_prompt_that_alone_is_over_the_threshold_is_summarised_once_and_explained() {
+    let site = with_worker(json!({"auto_compact_threshold": 1000}));
+    site.model.count_tokens(99_999);
+    site.model.always(|_| shell("seq 50"));
+    let run = site.ask("go").exits(1);
+    assert_has(&run.error(), &["due at 1000 tokens, and the prompt and tools alone take about 1"]);
+    assert_eq!(of_type(&run.events, "compacted").len(), 1);
+}
+
+#[test]
+fn a_focus_reaches_the_summary_whose_request_extends_the_one_before() {
+    for plugin in PLUGINS {
+        let site = Site::with(json!({"providers": {"p": {"plugin": plugin}}}));
+        site.results_of([shell("true").thinking("Hm.")]);
+        let events = site.ask("/compact keep the API decisions").completed().events;
+        let [.., before, summary] = &site.model.received()[..] else { panic!("too few requests") };
+        assert!(
+            without_markers(&summary.raw)
+                .starts_with(without_markers(&before.raw).strip_suffix("]}").unwrap())
+        );
+        assert_has(
+            &summary.list().last().unwrap().to_string(),
+            &["most room to this: keep the API decisions"],
+        );
+        let done = of_type(&events, "compacted")[0];
+        assert_eq!(done["kept"]["messages"], json!([{"seq": 3, "text": "go", "standing": "done"}]));
+        assert!(done["tokens_before"].is_u64() && done["tokens_after"].is_u64());
+    }
+}
+
+#[test]
+fn a_count_of_turns_compacts_too() {
+    let site = with_worker(json!({"auto_compact_turns": 2}));
+    site.model.always(|_| say("done"));
+    let triggers = ["a", "b", "c", "d", "e"]
+        .map(|turn| fields(&site.ask(turn).completed().events, "compacted", "trigger").concat());
+    assert_eq!(triggers, ["", "", "turns", "", "turns"]);
+}
+
+#[test]
+fn a_kill_during_a_summary_or_between_its_parts_leaves_the_history_as_it_was() {
+    for parts_before in 0..3 {
+        let site = Site::new();
+        site.model.count_tokens(99_999);
+        site.model.will([shell("seq 10000 14000"), say("done")]);
+        site.ask("the task").completed();
+        let before = site.model.last_request();
+        let small = json!({"context_window": 4096});
+        site.configure(json!({"providers": {"q": site.provider("chat-completions", "small", small)}, "compact_model": "q"}));
+        site.model
+            .will_summarise((0..parts_before).map(|_| say("PART")).chain([Step::Stall("half")]));
+        let running = site.start("/compact");
+        site.model.wait_for_requests(3 + parts_before);
+        signal(only_child(running.pid()), Signal::SIGKILL);
+        running.finish();
+        site.results_of([]);
+        let after = site.model.last_request();
+        assert!(system(&after) == system(&before) && texts(&after).starts_with(&texts(&before)));
+        assert!(!site.in_session("memory.md").exists());
+    }
+}
+
+/// A JSON log has a line for each commit, so cutting it there is what a kill just then leaves.
+#[test]
+fn a_session_goes_on_from_every_commit_around_its_trimmings_and_compactions() {
+    let site = Site::with(json!({
+        "providers": {"p": {"context_window": 6000}}, "persistence": {"backend": "json"},
+        "worker": {"auto_compact_threshold": "75%", "max_exchanges": 7},
+    }));
+    site.model.count_tokens(6000);
+    site.model
+        .will((0..9).map(|n| shell(&format!("yes step {n} | head -300"))).chain([say("done")]));
+    let events = site.ask("the task").completed().events;
+    assert!(["trimmed", "compacted"].iter().all(|kind| !of_type(&events, kind).is_empty()));
+    let path = site.in_session("state/state.jsonl");
+    let log = site.read(&path);
+    site.model.always(|_| say("done"));
+    for (end, _) in log.match_indices('\n').skip(1) {
+        site.write(&path, &log[..=end]);
+        let _ = fs::remove_file(site.in_session("memory.md"));
+        site.ask("/continue").completed();
+        assert_has(&site.model.last_request().to_string(), &["the task"]);
+        assert_eq!(
+            site.in_session("memory.md").exists(),
+            log[..end].contains(r#""type":"compacted""#)
+        );
+    }
+    assert_eq!(site.model.faults(), [""; 0]);
 }

@@ -117,7 +117,7 @@ fn ollama_is_given_its_window_and_a_prompt_that_it_cuts_is_not_acted_on() {
     site.model.will([
         shell("seq 2000").using(1500),
         shell("touch ran").using(2048),
-        say("done").using(1500),
+        say("done").using(5000),
     ]);
     let run = site.ask("go").completed();
     let alias = "m:latest-simplex-32768";

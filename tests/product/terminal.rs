@@ -90,7 +90,10 @@ fn a_chat_streams_asks_cancels_and_compacts() {
     terminal.on("[y/N] ", "\n");
     assert!(terminal.on("\n> ", "second\n").ends_with("Denied by the user.\nDone.\n\n> "));
     terminal.on("Half an", "\x03");
-    assert_has(&terminal.on("\n> ", "/compact\n"), &["Cancelled."]);
+    assert_has(&terminal.on("\n> ", "/pin\n"), &["Cancelled."]);
+    terminal.on("Pinned.", "/model q\n");
+    terminal.on("No provider is named `q`. Use one of `p`.", "/model p/other\n");
+    terminal.on("The model is now other, from `p`.\r\n\r\n> ", "/compact\n");
     assert_has(&terminal.on("\n> ", "\x04"), &["Compacted from"]);
     assert_eq!(terminal.exit_status(), Some(0));
     assert!(site.path("work/yes").exists() && !site.path("work/no").exists());

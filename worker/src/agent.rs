@@ -2,11 +2,11 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
-use simplex_models::{Message, Model};
+use simplex_models::Model;
 use simplex_schemas::{
     event::{
-        Action, Amount, Event, Failure, FailureKind, ModelInUse, Purpose, Reply, Spend, Stop,
-        Trigger,
+        Action, Amount, Delivery, Event, Failure, FailureKind, Message, ModelInUse, Purpose, Reply,
+        Spend, Stop,
     },
     settings::{Setup, Threshold},
 };
@@ -66,8 +66,8 @@ impl Agent<'_> {
     pub async fn run(&self, run: &Run) -> Result<String, Halt> {
         let driver = &self.roles.chain(&self.roles.driver(run.chosen.as_ref())?);
         let model = self.take_up(driver).await?;
-        if run.input.action == Action::Compact {
-            return self.compact_by_hand(driver).await;
+        if let Action::Compact { focus } = &run.input.action {
+            return self.compact_by_hand(driver, focus.as_deref()).await;
         } else if run.input.action == Action::Continue {
             let (note, tokens) = (self.continuation()?, self.log.state().context.tokens);
             self.admit(&model, tokens).await?;
@@ -77,14 +77,10 @@ impl Agent<'_> {
         let (mut was_empty, mut is_wrapping_up, mut last_call) = (false, false, Amount::default());
         loop {
             let model = self.take_up(driver).await?;
-            let window = model.facts().context_window;
-            let due = pace.due(&self.setup.settings, window, &self.log.state().context)?;
-            if let Some(trigger) = due {
-                self.compact(driver, trigger).await?;
-            }
+            self.take_steering()?;
+            let has_shrunk = self.make_room(driver, &mut pace).await?;
             let tokens = self.log.state().context.tokens;
-            if (!is_wrapping_up || due.is_some()) && self.is_near_a_limit(&model, tokens, last_call)
-            {
+            if (!is_wrapping_up || has_shrunk) && self.is_near_a_limit(&model, tokens, last_call) {
                 is_wrapping_up = self.log.append(prompt::note(WRAP_UP)).map(|_| true)?;
             }
             let next = Question { purpose: Purpose::Reply, context: None, max_output: None };
@@ -97,11 +93,19 @@ impl Agent<'_> {
             };
             pace.exchanges += 1;
             last_call = Spend::of(reply.usage.unwrap_or_default(), reply.cost_usd).amount();
+            let window = self.log.state().window();
             let has_failed = self.gate.run_calls(self.log, &reply, window, &self.cancel).await?;
-            let remark = match next_step(&reply, &mut was_empty)? {
+            let next = if self.has_filled_the_window(&reply) {
+                Next::Resume
+            } else {
+                next_step(&reply, &mut was_empty)?
+            };
+            let remark = match next {
+                Next::Answer if !self.cancel.is_cancelled() && self.take_steering()? => None,
                 Next::Answer => return Ok(reply.text),
                 _ if self.cancel.is_cancelled() => return Err(Halt::Cancelled),
                 Next::Remind => Some("Your reply was empty. Go on, or give your answer.".into()),
+                Next::Resume => Some("Your reply was cut off. Go on from there.".into()),
                 Next::GoOn => repeats.note(&reply.calls, has_failed)?,
             };
             remark.map(|text| self.log.append(prompt::note(&text))).transpose()?;
@@ -121,8 +125,16 @@ impl Agent<'_> {
         self.discover(&model).await?;
         let (provider, context_window) =
             (model.provider.name.clone(), model.facts().context_window);
-        let in_use = ModelInUse { provider, model: model.provider.model.clone(), context_window };
-        if self.log.state().in_use.as_ref().is_none_or(|(_, logged)| *logged != in_use) {
+        let in_use = ModelInUse {
+            provider,
+            model: model.provider.model.clone(),
+            context_window,
+            learned_window: None,
+        };
+        let is_same = |(_, logged): &(_, ModelInUse)| {
+            ModelInUse { learned_window: None, ..logged.clone() } == in_use
+        };
+        if !self.log.state().in_use.as_ref().is_some_and(is_same) {
             self.log.append(Event::ModelInUse(in_use))?;
             if let (Some(Threshold::Percent(_)), None) =
                 (self.setup.settings.compact_threshold, context_window)
@@ -150,7 +162,9 @@ impl Agent<'_> {
         match (state.context.messages.is_empty(), &state.summary) {
             (true, None) => Err(FailureKind::InvalidRequest
                 .because("There is nothing to continue. Send a message.")),
-            (_, Some(_)) if !state.context.has_reply => Ok(Event::Note { text: self.resumption() }),
+            (_, Some(_)) if !state.context.has_reply => {
+                Ok(prompt::note(&self.setup.settings.prompts.resume))
+            }
             _ => {
                 let recent = state.context.messages.iter().rev().filter_map(Message::content);
                 let was_warned = recent.take(50).any(|content| content.text.ends_with(WRAP_UP));
@@ -162,17 +176,30 @@ impl Agent<'_> {
         }
     }
 
-    async fn compact_by_hand(&self, driver: &Chain) -> Result<String, Halt> {
-        if self.log.state().context.messages.is_empty() {
-            return Ok("There is nothing to compact.".into());
-        }
-        self.compact(driver, Trigger::Manual).await.map(|()| String::new())
+    /// Returns whether there was any.
+    fn take_steering(&self) -> Result<bool, StoreError> {
+        let steering: Vec<_> = self.log.state().queue.delivered(Delivery::Steer).collect();
+        steering
+            .into_iter()
+            .try_fold(false, |_, input| self.log.append(Event::Steered { input }).map(|_| true))
+    }
+
+    /// Whether a reply was cut off only because the window was full, which compaction will mend.
+    fn has_filled_the_window(&self, reply: &Reply) -> bool {
+        let state = self.log.state();
+        let is_full =
+            state.window().is_some_and(|window| state.context.tokens >= window - window / 50);
+        reply.stop == Stop::Length
+            && reply.calls.is_empty()
+            && is_full
+            && self.setup.settings.compact_threshold.is_some()
     }
 }
 
 enum Next {
     GoOn,
     Remind,
+    Resume,
     Answer,
 }
 

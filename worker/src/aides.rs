@@ -1,8 +1,8 @@
 //! Work for the models beside the driver: describing images, and giving the session a title.
 
-use simplex_models::{Content, Message, Model};
+use simplex_models::Model;
 use simplex_schemas::{
-    event::{Event, FailureKind, Image, Purpose, Stop},
+    event::{Content, Event, FailureKind, Image, Message, Purpose, Stop},
     text,
 };
 
@@ -30,7 +30,7 @@ impl Agent<'_> {
         };
         while let Some(image) = self.undescribed(reader) {
             let (id, asked) = (image.id.clone(), image.question.clone().unwrap_or(DESCRIBE.into()));
-            let content = Content::new(asked, vec![Image { question: None, ..image }]);
+            let content = Content::new(None, asked, vec![Image { question: None, ..image }]);
             let context = Context::alone(DESCRIBER.into(), Message::User(content));
             let seeing: Vec<_> = chain.iter().filter(|model| model.eyes().sees).cloned().collect();
             let answer = match seeing.is_empty() {
@@ -63,7 +63,7 @@ impl Agent<'_> {
 
     /// Each provider gets one attempt, since the request's first words serve as a title meanwhile.
     pub async fn give_title(&self, request: &str) -> Result<(), Halt> {
-        let request = Message::user(text::head(request, TITLED_BYTES).into());
+        let request = Message::note(text::head(request, TITLED_BYTES).into());
         let question = Question::about(Context::alone(TITLER.into(), request), Purpose::Title);
         let mut why = String::new();
         for model in self.roles.named(&self.setup.settings.providers.utility).into_iter().flatten()

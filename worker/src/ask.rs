@@ -65,6 +65,9 @@ impl Agent<'_> {
                 };
             let kind = error.failure.kind;
             if kind == FailureKind::ContextOverflow && at == lead {
+                if question.context.is_none() {
+                    self.learn_window(model, &error.failure)?;
+                }
                 return Err(error.failure.into());
             } else if kind == FailureKind::Relay
                 || self.amend(&mut trial, model, question, &error.failure)
@@ -131,7 +134,7 @@ impl Agent<'_> {
         };
         let mut context = refused.fork();
         drop(refused);
-        simplex_models::amend(&mut context.messages, amendment, model.eyes().origin);
+        context.rewrite(|messages| simplex_models::amend(messages, amendment, model.eyes().origin));
         trial.question = Some(Question { context: Some(context.into()), ..*question });
         trial.amendments.push((amendment, refusal.clone()));
         true

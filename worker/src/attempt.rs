@@ -9,7 +9,7 @@ use simplex_schemas::event::{
 
 use crate::{
     agent::{Agent, Halt},
-    context::{Context, tokens_in},
+    context::Context,
 };
 
 pub(crate) struct Question {
@@ -104,7 +104,7 @@ fn charge(model: &Model, purpose: Purpose, mut meter: Meter, input: u64, is_whol
     let reported = meter.usage.filter(|usage| usage.input > 0);
     let mut usage = reported.unwrap_or(Usage { input, ..Usage::default() });
     if reported.is_none() || (!is_whole && meter.bytes > 0) {
-        usage.output = usage.output.max(tokens_in(meter.bytes));
+        usage.output = usage.output.max(meter.bytes as u64 / 3);
     }
     meter.usage = Some(usage);
     Charge {

@@ -1,215 +1,218 @@
-//! Replacing the conversation with a summary. Until the one commit at the end, nothing changes.
+//! Making room in the context: by trimming if that is enough, and otherwise by a summary. Until the
+//! one commit at the end, nothing changes.
 
-use simplex_models::{Eyes, Message};
-use simplex_schemas::{
-    event::{Compacted, Event, Failure, FailureKind, Purpose, Reply, Stop, Trigger},
-    text,
-};
+use simplex_models::Model;
+use simplex_schemas::event::{Compacted, Event, Failure, Message, ModelInUse, Trigger};
 
 use crate::{
     agent::{Agent, Halt},
-    attempt::Question,
-    context::{self, Context},
+    carried,
     memory::{self, MemoryFiles},
+    pace::Pace,
     prompt,
     roles::Chain,
+    room::Room,
     state::State,
+    summary::Brief,
+    trimming, weight,
 };
 
-/// Up to this window, a summary's length is limited so that it fits beside what it summarises.
-const SMALL_WINDOW: u64 = 32_768;
-const SMALLEST_PART_BYTES: usize = 512;
+/// Shares of the room: for the summary, for that and what is carried over, and for the latest steps.
+const SUMMARY_SHARE: f64 = 0.25;
+const MEMORY_SHARE: f64 = 0.75;
+const LATEST_SHARE: f64 = 0.15;
+const MAX_LATEST: u64 = 20_000;
+
+/// Below this, the model is told how short its summary has to be.
+const SHORT_SUMMARY_BYTES: usize = 4000;
+/// No estimate of ours makes a window smaller than this.
+const SMALLEST_WINDOW: u64 = 4096;
 
 impl Agent<'_> {
-    pub async fn compact(&self, driver: &Chain, trigger: Trigger) -> Result<(), Halt> {
-        self.log.append(Event::CompactionStarted { trigger })?;
-        let mut messages = self.log.state().context.messages.clone();
-        let resume = (trigger != Trigger::Manual).then(|| {
-            // A request that has had no reply yet is not history.
-            match messages.pop_if(|_| self.log.state().context.ends_with_request) {
-                Some(Message::User(request)) => request.text,
-                _ => self.resumption(),
+    /// To be called before each exchange. Returns whether the context was changed.
+    pub async fn make_room(&self, driver: &Chain, pace: &mut Pace) -> Result<bool, Halt> {
+        let (settings, overflow) = (&self.setup.settings, pace.overflow.take());
+        let room = self.room(driver, overflow.is_some());
+        let Some(trigger) = pace.due(settings, &self.log.state(), &room, overflow)? else {
+            return Ok(false);
+        };
+        if matches!(trigger, Trigger::Threshold | Trigger::Overflow) {
+            let trimmed = {
+                let state = self.log.state();
+                trimming::plan(
+                    &state.context,
+                    state.unanswered(),
+                    &room,
+                    pace.has_summarised(),
+                    pace.has_just_summarised(),
+                )
+            };
+            match trimmed {
+                // One step is over the threshold, and fits the window. The next one will trim it.
+                Some(trimmed) if trimmed.tokens_after >= trimmed.tokens_before => return Ok(false),
+                Some(trimmed) => {
+                    return Ok(self.log.append(Event::Trimmed(trimmed)).map(|_| true)?);
+                }
+                None => {}
             }
-        });
-        let earlier = self.log.state().summary.as_ref().map_or(0, |(_, summary)| summary.len());
-        let room = memory::room(
-            messages.iter().map(context::size).sum::<usize>() + 2 * earlier,
-            self.window(),
-        );
-        let summary =
-            self.summarise(driver, messages, trigger, room).await.map_err(|halt| match halt {
-                Halt::Failed(failure) => failure
-                    .kind
-                    .because(format!("Compaction failed, and the history is unchanged. {failure}"))
-                    .into(),
-                other => other,
-            })?;
-        self.replace_history(trigger, summary, resume, room)
+        }
+        pace.count_attempt(settings, trigger, &room)?;
+        self.compact(driver, trigger, &room, None).await.map(|()| true)
     }
 
-    /// The message that takes up the open request after a compaction.
-    pub fn resumption(&self) -> String {
-        let note = prompt::from_worker(&self.setup.settings.prompts.resume);
-        let Some(request) = &self.log.state().request else { return note };
-        let request = clipped(&request.text, memory::room(usize::MAX, self.window()));
-        format!("{note}\n\nThe user's open request:\n\n{request}")
+    pub async fn compact_by_hand(
+        &self,
+        driver: &Chain,
+        focus: Option<&str>,
+    ) -> Result<String, Halt> {
+        let has_news = {
+            let State { context, summary, .. } = &*self.log.state();
+            let has_said = context.messages.iter().any(|message| message.said_at().is_some());
+            context.has_reply
+                || context.was_rejected
+                || has_said
+                || (focus.is_some() && summary.is_some())
+        };
+        if !has_news {
+            return Ok("There is nothing to compact.".into());
+        }
+        let room = self.room(driver, self.log.state().context.was_rejected);
+        self.compact(driver, Trigger::Manual, &room, focus).await.map(|()| String::new())
     }
 
-    fn window(&self) -> Option<u64> {
-        self.log.state().in_use.as_ref()?.1.context_window
+    /// The driver has refused the context as too long. Its window may be smaller than we thought.
+    pub fn learn_window(&self, model: &Model, refusal: &Failure) -> Result<(), Halt> {
+        let in_use = {
+            let state = self.log.state();
+            let (context, believed) = (&state.context, state.window().unwrap_or(u64::MAX));
+            let guess = (context.tokens / 10 * 9).max(SMALLEST_WINDOW);
+            let learned = match simplex_models::stated_window(&refusal.message) {
+                // With no count from the provider, the window has to be in our own tokens.
+                Some(stated) if !context.is_counted() => stated.min(guess),
+                Some(stated) => stated,
+                // It may be their bytes that are too many.
+                None if context.messages.iter().any(|m| !m.pictures().is_empty()) => believed,
+                None => guess,
+            };
+            let in_use = state
+                .in_use
+                .clone()
+                .filter(|(_, in_use)| in_use.provider == model.provider.name && learned < believed);
+            in_use.map(|(_, in_use)| ModelInUse { learned_window: Some(learned), ..in_use })
+        };
+        Ok(in_use.map(|in_use| self.log.append(Event::ModelInUse(in_use))).transpose().map(drop)?)
     }
 
     /// The system prompt with `summary` as its memory.
-    fn system_with(&self, summary: Option<&str>, room: usize) -> String {
+    pub fn system_with(&self, summary: Option<&str>, bytes: usize) -> String {
         let files = MemoryFiles::of(self.setup);
-        let memory = summary.map(|summary| memory::section(summary, room, files.as_ref()));
+        let memory = summary.map(|summary| memory::section(summary, bytes, files.as_ref()));
         let State { role, runtime, .. } = &*self.log.state();
         prompt::system(role, runtime, memory.as_deref())
     }
 
-    async fn summarise(
+    fn room(&self, driver: &Chain, has_overflowed: bool) -> Room {
+        let (threshold, output) =
+            (self.setup.settings.compact_threshold, driver[self.lead(driver)].output_limit());
+        Room::new(&self.log.state(), threshold, output, has_overflowed)
+    }
+
+    async fn compact(
         &self,
         driver: &Chain,
-        messages: Vec<Message>,
         trigger: Trigger,
-        room: usize,
-    ) -> Result<String, Halt> {
-        let prompts = &self.setup.settings.prompts;
-        let instruction =
-            if trigger == Trigger::Manual { &prompts.compact } else { &prompts.auto_compact };
-        let instruction = prompt::from_worker(instruction);
-        let own = self.roles.named(&self.setup.settings.providers.compact);
-        let chain = own.as_ref().unwrap_or(driver);
-        self.discover(&chain[0]).await?;
-        let window = chain[self.lead(chain)].facts().context_window;
-        let mut whole = Context { messages: messages.clone(), ..self.log.state().context.fork() };
-        whole.push(Message::user(instruction.clone()));
-        let needed = whole.tokens.saturating_add(context::tokens_in(room));
-        let fits = trigger != Trigger::Overflow && window.is_none_or(|size| needed <= size);
-        if fits && !whole.was_rejected {
-            match self.ask_for_summary(chain, whole).await {
-                Err(Halt::Failed(failure)) if self.may_be_too_long(&failure) => {}
-                // With its tools in view, a model may go on with the task.
-                Ok(reply) if !reply.calls.is_empty() => {}
-                reply => return Ok(summary_in(reply?)?),
-            }
-        }
-        // No one message is worth more than a few parts.
-        let longest = window.map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(4));
-        self.summarise_in_parts(chain, &transcript(&messages, longest), &instruction, room).await
-    }
-
-    /// Not every provider words an overflow in a way that we know.
-    fn may_be_too_long(&self, failure: &Failure) -> bool {
-        failure.kind == FailureKind::ContextOverflow
-            || (failure.kind == FailureKind::InvalidRequest
-                && self.log.state().context.was_rejected)
-    }
-
-    /// For history that does not fit beside the instruction, or that the provider rejects. Each
-    /// part's summary is the next one's memory.
-    async fn summarise_in_parts(
-        &self,
-        chain: &Chain,
-        transcript: &str,
-        instruction: &str,
-        room: usize,
-    ) -> Result<String, Halt> {
-        let mut summary = self.log.state().summary.as_ref().map(|(_, summary)| summary.clone());
-        // A third of the window, to begin with.
-        let mut part_bytes = chain[self.lead(chain)]
-            .facts()
-            .context_window
-            .map_or(transcript.len(), |tokens| tokens as usize);
-        let mut rest = transcript;
-        while !rest.is_empty() {
-            let part = text::head(rest, part_bytes);
-            let message = format!("{instruction}\n\nThe conversation's next part:\n\n{part}");
-            let system = self.system_with(summary.as_deref(), room);
-            match self.ask_for_summary(chain, Context::alone(system, Message::user(message))).await
-            {
-                Err(Halt::Failed(failure))
-                    if self.may_be_too_long(&failure) && part.len() > SMALLEST_PART_BYTES =>
-                {
-                    part_bytes = part.len() / 2;
-                }
-                result => (summary, rest) = (Some(summary_in(result?)?), &rest[part.len()..]),
-            }
-        }
-        Ok(summary.unwrap_or_default())
-    }
-
-    async fn ask_for_summary(&self, chain: &Chain, context: Context) -> Result<Reply, Halt> {
-        let window = chain[self.lead(chain)].facts().context_window;
-        let max_output = window.filter(|&window| window <= SMALL_WINDOW).map(|window| window / 5);
-        let question = Question { max_output, ..Question::about(context, Purpose::Summary) };
-        self.ask(chain, &question).await
-    }
-
-    fn replace_history(
-        &self,
-        trigger: Trigger,
-        summary: String,
-        resume: Option<String>,
-        room: usize,
+        room: &Room,
+        focus: Option<&str>,
     ) -> Result<(), Halt> {
-        let (system, tools) = (self.system_with(Some(&summary), room), prompt::tools(self.setup));
-        let resumed = resume.as_ref().map_or(0, |text| context::tokens_in(text.len()));
-        let (compacted, runtime) = {
-            let state = self.log.state();
-            let compacted = Compacted {
-                trigger,
-                summary,
-                resume,
-                kept: state.still_counting(),
-                tokens_before: state.context.tokens,
-                tokens_after: context::prompt_tokens(&system, &tools) + resumed,
-                spent: state.spent,
-            };
-            (compacted, state.runtime.clone())
-        };
+        self.log.append(Event::CompactionStarted { trigger })?;
+        let unanswered = self.log.state().unanswered();
+        let brief = self.brief(driver, trigger, room, focus).await?;
+        let summary = self.summarise(&brief, unanswered).await.map_err(|halt| match halt {
+            Halt::Failed(Failure { kind, message }) => kind
+                .because(format!("Compaction failed, and the history is unchanged. {message}"))
+                .into(),
+            other => other,
+        })?;
+        let (system, tools) =
+            (self.system_with(Some(&summary), brief.bytes), prompt::tools(self.setup));
+        let compacted = self.remainder(trigger, summary, weight::of_prompt(&system, &tools), room);
+        let runtime = self.log.state().runtime.clone();
         self.log.append(Event::Compacted(compacted))?;
         self.log.append(Event::Prompt { system, runtime, tools })?;
         self.log.commit()?;
         Ok(memory::save(self.setup, &self.log.state())?)
     }
-}
 
-fn summary_in(reply: Reply) -> Result<String, Failure> {
-    let is_usable = match reply.stop {
-        Stop::End => !reply.text.trim().is_empty(),
-        // One that ran on is cut to size anyway. One that reasoning left no room for is not.
-        Stop::Length => reply.text.len() >= reply.reasoning.len().clamp(100, 4096),
-        Stop::ToolCalls | Stop::Refusal | Stop::Cancelled => false,
-    };
-    if !is_usable {
-        return Err(FailureKind::Compaction.because("The model wrote no whole summary."));
+    async fn brief(
+        &self,
+        driver: &Chain,
+        trigger: Trigger,
+        room: &Room,
+        focus: Option<&str>,
+    ) -> Result<Brief, Halt> {
+        let settings = &self.setup.settings;
+        let own = self.roles.named(&settings.providers.compact);
+        let own = own.filter(|own| own[0].provider.origin() != driver[0].provider.origin());
+        let (chain, window, has_overflowed) = match own {
+            None => (driver.clone(), self.log.state().window(), trigger == Trigger::Overflow),
+            Some(own) => {
+                let lead = own[self.lead(&own)].clone();
+                self.discover(&lead).await?;
+                (own, lead.facts().context_window, false)
+            }
+        };
+        let state = self.log.state();
+        let earlier = state.summary.as_ref().map_or(0, |(_, summary)| summary.len());
+        let replaced = 4 * weight::of_messages(&state.context.messages) as usize + 2 * earlier;
+        let bytes = memory::room(replaced, room.ample_share(SUMMARY_SHARE));
+        let prompts = &settings.prompts;
+        let mut instruction = prompt::from_worker(if trigger == Trigger::Manual {
+            &prompts.compact
+        } else {
+            &prompts.auto_compact
+        });
+        instruction.extend(
+            (bytes < SHORT_SUMMARY_BYTES).then(|| format!("\n\nUse at most {} words.", bytes / 8)),
+        );
+        instruction.extend(
+            focus.map(|focus| format!("\n\nThe user asks you to give most room to this: {focus}")),
+        );
+        Ok(Brief { chain, window, instruction, bytes, has_overflowed })
     }
-    Ok(reply.text)
-}
 
-fn clipped(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.to_owned();
+    /// What follows a prompt of the weight `prompt`, which has the summary.
+    fn remainder(&self, trigger: Trigger, summary: String, prompt: u64, room: &Room) -> Compacted {
+        let state = self.log.state();
+        let before = &state.context;
+        let (history, unanswered) = before.messages.split_at(state.unanswered());
+        let for_memory = room.ample_share(MEMORY_SHARE) + room.weight(room.prompt);
+        let resume = (trigger != Trigger::Manual).then_some(&*self.setup.settings.prompts.resume);
+        let (kept, carried) =
+            carried::write(&state, unanswered, for_memory.saturating_sub(prompt), resume);
+        // Whatever made the provider reject the history must not stay.
+        let start = if before.was_rejected {
+            history.len()
+        } else {
+            trimming::latest_steps(history, room.share(LATEST_SHARE).min(MAX_LATEST))
+        };
+        let mut latest = history[start..].to_vec();
+        simplex_models::rebase(&mut latest);
+        let fixed = prompt + weight::of_message(&carried) + weight::of_messages(unanswered);
+        if fixed + weight::of_messages(&latest) > room.weight(room.ceiling) {
+            trimming::cut_down(&mut latest, room.weight(room.limit).saturating_sub(fixed));
+        }
+        let context: Vec<Message> =
+            [carried].into_iter().chain(latest).chain(unanswered.to_vec()).collect();
+        Compacted {
+            trigger,
+            summary,
+            kept,
+            replayed: state.still_counting(),
+            tokens_before: before.tokens,
+            tokens_after: before.tokens_of(prompt + weight::of_messages(&context)),
+            context,
+            scale: before.scale,
+            spent: state.spent,
+        }
     }
-    format!(
-        "{}\n[The middle is left out.]\n{}",
-        text::head(text, bytes / 2),
-        text::tail(text, bytes / 2)
-    )
-}
-
-fn transcript(messages: &[Message], longest: usize) -> String {
-    let turns = messages.iter().map(|message| match message {
-        Message::User(said) => format!("User: {}\n\n", said.render(Eyes::NONE).0),
-        Message::Tool { content, .. } => {
-            format!("Tool output: {}\n\n", content.render(Eyes::NONE).0)
-        }
-        Message::Assistant(reply) => {
-            let calls =
-                reply.calls.iter().map(|call| format!("\nCalled {} {}", call.name, call.arguments));
-            format!("Assistant: {}{}\n\n", reply.text, calls.collect::<String>())
-        }
-    });
-    turns.map(|turn| clipped(&turn, longest)).collect()
 }

@@ -1,58 +1,54 @@
-//! What a model is sent, and an estimate of its size.
+//! What a model is sent, and how many tokens that is.
 
-use simplex_models::{Message, Picture, Request};
+use simplex_models::Request;
 use simplex_schemas::{
-    event::{Purpose, Reply, ToolSpec},
+    event::{Message, Purpose, Reply, ToolSpec},
     id::Seq,
 };
+
+use crate::weight;
 
 /// Opens a description, unless making one failed.
 pub(crate) const DESCRIBED: &str = "Another model looked at it, and says: ";
 
-/// An estimate that errs high for prose and code. Reported usage corrects it at each reply.
-pub(crate) fn tokens_in(bytes: usize) -> u64 {
-    bytes as u64 / 3 + 4
-}
+/// Until a provider has reported a count, the estimate errs high.
+const FIRST_SCALE: f64 = 1.2;
 
-/// In bytes, with an image as the text that would cost as much.
-pub(crate) fn size(message: &Message) -> usize {
-    let picture =
-        |Picture { image, .. }: &Picture| image.width as usize * image.height as usize / 250;
-    match message {
-        Message::User(content) | Message::Tool { content, .. } => {
-            content.text.len() + content.pictures.iter().map(picture).sum::<usize>()
-        }
-        Message::Assistant(Reply { text, reasoning, calls, .. }) => {
-            let calls = calls.iter().map(|call| call.name.len() + call.arguments.len());
-            text.len() + reasoning.len() + calls.sum::<usize>()
-        }
-    }
-}
-
-pub(crate) fn prompt_tokens(system: &str, tools: &[ToolSpec]) -> u64 {
-    let tools = tools.iter().map(|tool| tool.description.len() + tool.parameters.len());
-    tokens_in(system.len() + tools.sum::<usize>())
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Context {
     /// The event since which it has only grown; `None` for one that is not the session's.
     pub since: Option<Seq>,
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub messages: Vec<Message>,
+    /// What the provider last reported, and an estimate of what came since.
     pub tokens: u64,
+    /// The provider's tokens for each unit of weight. Never below 1: what comes next may be denser.
+    pub scale: f64,
+    weight: u64,
+    /// Since it began or was summarised.
     pub has_reply: bool,
-    /// The last message is the open request itself.
-    pub ends_with_request: bool,
     /// The provider refused the last run, perhaps for something in these messages.
     pub was_rejected: bool,
 }
 
+impl Default for Context {
+    fn default() -> Self {
+        Self::scaled(FIRST_SCALE)
+    }
+}
+
 impl Context {
+    pub fn scaled(scale: f64) -> Self {
+        let (since, system, tools, messages, tokens, weight, has_reply, was_rejected) =
+            Default::default();
+        Self { since, system, tools, messages, tokens, scale, weight, has_reply, was_rejected }
+    }
+
     /// For one question, without tools.
     pub fn alone(system: String, question: Message) -> Self {
-        let mut context = Self { tokens: tokens_in(system.len()), system, ..Self::default() };
+        let mut context = Self::default();
+        context.open(system, Vec::new());
         context.push(question);
         context
     }
@@ -62,18 +58,60 @@ impl Context {
         Self { since: None, ..self.clone() }
     }
 
+    pub fn tokens_of(&self, weight: u64) -> u64 {
+        (weight as f64 * self.scale).ceil() as u64
+    }
+
+    /// Whether the provider has said how large it is.
+    pub fn is_counted(&self) -> bool {
+        self.scale != FIRST_SCALE
+    }
+
+    pub fn open(&mut self, system: String, tools: Vec<ToolSpec>) {
+        self.grow(weight::of_prompt(&system, &tools));
+        (self.system, self.tools) = (system, tools);
+    }
+
     pub fn push(&mut self, mut message: Message) {
         for picture in message.pictures_mut() {
-            let mut earlier = self.messages.iter().flat_map(Message::pictures);
-            let same = earlier.find(|earlier| {
-                earlier.image.id == picture.image.id
-                    && earlier.description.as_ref().is_some_and(|text| text.starts_with(DESCRIBED))
-            });
-            picture.description = same.and_then(|same| same.description.clone());
+            let earlier = self.messages.iter().flat_map(Message::pictures);
+            let same = earlier.filter(|earlier| earlier.image.id == picture.image.id);
+            let described = same
+                .filter_map(|same| same.description.clone())
+                .find(|text| text.starts_with(DESCRIBED));
+            picture.description = picture.description.take().or(described);
         }
-        self.tokens = self.tokens.saturating_add(tokens_in(size(&message)));
+        self.grow(weight::of_message(&message));
         self.messages.push(message);
-        self.ends_with_request = false;
+    }
+
+    pub fn add_reply(&mut self, reply: Reply) {
+        self.was_rejected = false;
+        let usage = reply.usage.filter(|usage| usage.input > 0);
+        if let Some(usage) = usage {
+            self.scale = (usage.input as f64 / self.weight.max(1) as f64).clamp(1.0, 2.5);
+        }
+        // Providers reject an assistant message with nothing in it.
+        if !reply.text.trim().is_empty() || !reply.calls.is_empty() {
+            self.push(Message::Assistant(reply));
+            self.has_reply = true;
+        }
+        self.tokens = usage.map_or(self.tokens, |usage| usage.input.saturating_add(usage.output));
+    }
+
+    /// Changes messages that are already there. Of two estimates of the result, the higher counts.
+    pub fn rewrite(&mut self, change: impl FnOnce(&mut Vec<Message>)) {
+        let before = weight::of_messages(&self.messages);
+        change(&mut self.messages);
+        let after = weight::of_messages(&self.messages);
+        if after != before {
+            self.weight = self.weight - before + after;
+            let adjusted = self
+                .tokens
+                .saturating_add(self.tokens_of(after))
+                .saturating_sub(self.tokens_of(before));
+            self.tokens = adjusted.max(self.tokens_of(self.weight));
+        }
     }
 
     pub fn describe(&mut self, image: &str, text: &str) {
@@ -86,5 +124,10 @@ impl Context {
     pub fn request(&self, purpose: Purpose, max_output: Option<u64>) -> Request<'_> {
         let Self { system, tools, messages, since, .. } = self;
         Request { purpose, system, tools, messages, series: *since, max_output }
+    }
+
+    fn grow(&mut self, weight: u64) {
+        self.weight += weight;
+        self.tokens = self.tokens.saturating_add(self.tokens_of(weight));
     }
 }

@@ -46,6 +46,7 @@ pub async fn serve(
     };
     is_new.set(false);
     let (key, after, is_managed) = (welcome.key.clone(), welcome.head.seq, own.is_none());
+    let edits_follow = welcome.edits_follow;
     let idle_ms =
         welcome.setup.as_ref().map(|setup| setup.settings.idle_exit_ms).filter(|_| is_managed);
     let idle_limit =
@@ -57,6 +58,7 @@ pub async fn serve(
             return Err(refuse(&mut first, failure).await);
         }
     };
+    session.hold(edits_follow);
     let mut work = pin!(session.work(idle_limit));
     let mut link = pin!(relay(&session, first, after).fuse());
     let (mut caught_up, mut shut_out) = (None, Ok(()));
@@ -73,6 +75,7 @@ pub async fn serve(
                     shut_out = Err(refuse(&mut connection, failure).await);
                     session.stop(Outcome::Cancelled);
                 } else {
+                    session.hold(welcome.edits_follow);
                     link.set(relay(&session, connection, welcome.head.seq).fuse());
                 }
             }
@@ -164,6 +167,8 @@ async fn relay(
             match reader.next().await? {
                 Down::Input(input) => session.accept(input),
                 Down::Answer { id, part } => uplink.0.receive(id, part).await,
+                Down::CaughtUp => session.hold(false),
+                Down::Stored(seq) => session.prune(seq),
                 Down::Stop => session.stop(Outcome::Cancelled),
                 Down::Welcome(_) | Down::Event(_) => return Err(io::ErrorKind::InvalidData.into()),
             }

@@ -2,18 +2,18 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use simplex_schemas::{
     event::{Approval, Decider, Decision, Event, Reply, Stop, Stream, ToolCall, ToolStatus},
     id::{ApprovalId, JobId},
     settings::{ApprovalMode, Setup},
 };
 use simplex_store::StoreError;
-use simplex_tools::{Call, Effect, EndedJob, Invocation, Outcome, Toolbox};
+use simplex_tools::{Call, Change, Effect, EndedJob, Invocation, Outcome, Toolbox};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::{log::Log, prompt};
+use crate::{log::Log, prompt, recall::History};
 
 const PARALLEL_CALLS: usize = 8;
 
@@ -27,6 +27,7 @@ pub(crate) struct Gate {
     mode: ApprovalMode,
     can_ask: bool,
     patience: Duration,
+    max_archives: usize,
     asked: RefCell<Option<(ApprovalId, oneshot::Sender<Decision>)>>,
 }
 
@@ -42,6 +43,7 @@ impl Gate {
             mode: setup.approval,
             can_ask: setup.settings.can_ask,
             patience,
+            max_archives: setup.settings.storage.max_archives,
             asked: None.into(),
         }
     }
@@ -122,7 +124,7 @@ impl Gate {
     fn question(&self, call: &Call) -> Option<String> {
         let places = self.tools.places();
         let (verb, path, always) = match self.tools.effect(call) {
-            Effect::OwnJobs => return None,
+            Effect::Own => return None,
             Effect::Execute => return Some("Runs a command".into()),
             Effect::Read(path) => ("Reads", path, false),
             Effect::Write(path) => ("Writes", path, true),
@@ -180,10 +182,13 @@ impl Gate {
             let job = JobId(started.transpose()?.unwrap_or_default());
             runs.push(async move {
                 let on_output = &log.streamer(Stream::Output { call: id.clone() });
+                let history =
+                    History { log, max_archives: self.max_archives, result_bytes, cancel };
+                let recall = &|question| history.answer(question).boxed_local();
                 let outcome = match verdict {
                     Ok(call) => {
                         self.tools
-                            .run(call, Invocation { job, result_bytes, cancel, on_output })
+                            .run(call, Invocation { job, result_bytes, cancel, on_output, recall })
                             .await
                     }
                     Err(instead) => instead,
@@ -193,22 +198,26 @@ impl Gate {
         }
         log.commit()?;
         let mut results = stream::iter(runs).buffered(PARALLEL_CALLS);
-        while let Some((call, job, Outcome { status, text, images, left_running })) =
-            results.next().await
+        while let Some((call, job, Outcome { status, text, images, change })) = results.next().await
         {
             has_failed |= status != ToolStatus::Ok;
             log.append(Event::ToolResult { call, status, text, images })?;
-            if let Some(command) = left_running {
-                log.append(Event::JobStarted { job, command })?;
+            if let Some(change) = change {
+                log.append(match change {
+                    Change::Job(command) => Event::JobStarted { job, command },
+                    Change::File(path) => Event::FileChanged { path },
+                    Change::Plan(steps) => Event::PlanChanged { steps },
+                })?;
             }
         }
         Ok(has_failed)
     }
 
     /// Records the jobs that have ended, and tells the model of those it has not seen end. Only
-    /// between exchanges: a message must not come between a call and its result.
-    pub fn report_ended_jobs(&self, log: &Log) -> Result<(), StoreError> {
-        let running = log.state().jobs.clone();
+    /// between exchanges: a message must not come between a call and its result. Returns whether it
+    /// told of any.
+    pub fn report_ended_jobs(&self, log: &Log) -> Result<bool, StoreError> {
+        let (running, mut has_news) = (log.state().jobs.clone(), false);
         for (job, (_, command)) in running {
             let Some(EndedJob { status, is_known }) = self.tools.jobs.take_end(job) else {
                 continue;
@@ -216,9 +225,9 @@ impl Gate {
             let note = prompt::note(&format!("Job {job} has ended ({status}): {command}"));
             log.append(Event::JobEnded { job, status })?;
             if !is_known {
-                log.append(note)?;
+                has_news = log.append(note).map(|_| true)?;
             }
         }
-        Ok(())
+        Ok(has_news)
     }
 }

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::state::State;
 
 pub(crate) struct Log {
-    store: SessionLog,
+    pub store: SessionLog,
     mask: Mask,
     head: RefCell<Head>,
     state: RefCell<State>,
@@ -98,10 +98,24 @@ impl Log {
         Ok(self.staged.borrow().iter().any(is_it) || self.store.has_input(id)?)
     }
 
-    /// Whether a copy that ends at `head` is a copy of this log.
+    /// Whether a copy that ends at `head` is a copy of this log, and can be completed from it.
     pub fn contains(&self, head: &Head) -> Result<bool, StoreError> {
-        Ok(head.seq == 0
-            || self.records().get(head.seq)?.is_some_and(|r| r.envelope.head() == *head))
+        let is_ours = || {
+            self.records()
+                .get(head.seq)
+                .map(|found| found.is_some_and(|r| r.envelope.head() == *head))
+        };
+        Ok(head.seq >= self.store.pruned()? && (head.seq == 0 || is_ours()?))
+    }
+
+    /// A committed one.
+    pub fn event(&self, seq: Seq) -> Result<Option<Event>, StoreError> {
+        read(self.records(), seq)
+    }
+
+    /// The last event before the compacted spans that are to be kept; 0 if all are.
+    pub fn archives_start(&self, max_archives: usize) -> Result<Seq, StoreError> {
+        Ok(if max_archives == 0 { 0 } else { self.records().start_of_spans(max_archives)? })
     }
 
     pub fn follow(&self, after: Seq) -> Follower {
@@ -126,16 +140,21 @@ impl Log {
     }
 }
 
+fn read(records: Records<'_>, seq: Seq) -> Result<Option<Event>, StoreError> {
+    let record = records.get(seq)?.filter(|record| record.envelope.seq == seq);
+    Ok(record.map(|record| record.entry()).transpose()?.map(|entry| entry.event))
+}
+
 fn restore(records: Records<'_>) -> Result<State, StoreError> {
     let mut state = State::default();
     let Some(checkpoint) = records.last_of(["compacted", "session_started"])? else {
         return Ok(state);
     };
     let event = |seq| -> Result<Event, StoreError> {
-        Ok(records.get(seq)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?.entry()?.event)
+        Ok(read(records, seq)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
     };
     if let Event::Compacted(compacted) = event(checkpoint)? {
-        for seq in compacted.kept {
+        for seq in compacted.replayed {
             state.apply(seq, event(seq)?);
         }
     }

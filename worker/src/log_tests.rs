@@ -3,8 +3,8 @@
 
 use simplex_schemas::{
     event::{
-        Action, Compacted, Input, Limit, ModelInUse, Outcome, Reply, Scope, ToolCall, ToolStatus,
-        Trigger, Usage,
+        Action, Compacted, Delivery, Input, Limit, ModelInUse, Outcome, Pin, Reply, Scope,
+        ToolCall, ToolStatus, Trigger, Trimmed, Usage,
     },
     id::{CallId, JobId, SessionId},
 };
@@ -17,8 +17,10 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
     let text = rng.u32(..).to_string().repeat(*rng.choice(&[1, 1, 1, 600]).unwrap());
     let usage = Usage { input: rng.u64(..3) * 1000, output: rng.u64(..100), cached: 0 };
     let prompt = Event::Prompt { system: text.clone(), runtime: text.clone(), tools: Vec::new() };
+    let delivery = rng.choice([Delivery::Queue, Delivery::Steer, Delivery::Interrupt]).unwrap();
+    let queued = state.queue.inputs().last().map(|input| input.id.clone());
     let job = state.jobs.keys().next().copied();
-    vec![match (rng.usize(..12), &state.run, state.calls.first()) {
+    vec![match (rng.usize(..14), &state.run, state.calls.first()) {
         _ if state.started == 0 => {
             return vec![
                 Event::SessionStarted { session: SessionId::random(), role: text },
@@ -26,18 +28,38 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             ];
         }
         (0, ..) => Event::Input(
-            rng.choice([Action::Continue, Action::Compact, Action::StopJobs]).unwrap().into(),
+            rng.choice([Action::Continue, Action::Compact { focus: None }, Action::StopJobs])
+                .unwrap()
+                .into(),
         ),
-        (1, ..) => Event::Input(Action::Message { text, images: Vec::new() }.into()),
+        (1, ..) => Event::Input(Action::Message { text, images: Vec::new(), delivery }.into()),
+        (11, ..) if let Some(request) = queued.clone() => Event::Input(match rng.bool() {
+            true => Action::Withdraw { request }.into(),
+            false => {
+                Action::Edit { request, text: rng.bool().then_some(text), delivery: Some(delivery) }
+                    .into()
+            }
+        }),
+        (12, Some(_), None) => match state.queue.delivered(Delivery::Steer).next() {
+            Some(input) => Event::Steered { input },
+            None => {
+                let messages = crate::trimming::latest_steps(&state.context.messages, 50);
+                let rest_within = rng.bool().then_some(200);
+                Event::Trimmed(Trimmed { messages, rest_within, tokens_before: 0, tokens_after: 0 })
+            }
+        },
         (10, ..) => {
             let (provider, model) = (text.clone(), text.clone());
             let limit = Limit { tokens: Some(rng.u64(..)), usd: Some(rng.f64()) };
             let events = [
                 Event::Titled { title: text.clone() },
+                Event::FileChanged { path: text.clone() },
+                Event::Pinned(Pin { message: 1, text: text.clone() }),
                 Event::ModelInUse(ModelInUse {
                     provider: provider.clone(),
                     model: model.clone(),
                     context_window: None,
+                    learned_window: None,
                 }),
                 Event::ModelChosen { provider, model, instead_of: text },
                 Event::Input(
@@ -46,8 +68,8 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             ];
             rng.choice(events).unwrap()
         }
-        (_, None, _) => match state.queue.front() {
-            Some((_, Input { id, .. })) => Event::RunStarted { input: id.clone() },
+        (_, None, _) => match state.next_request() {
+            Some(input) => Event::RunStarted { input },
             None => Event::RuntimeChanged { runtime: text.clone(), text },
         },
         (_, _, Some((call, false))) => Event::ToolStarted { call: call.clone() },
@@ -60,15 +82,15 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
         (2, ..) if let Some(job) = job => Event::JobEnded { job, status: text },
         (2 | 3, ..) => Event::JobStarted { job: JobId(rng.u64(..)), command: text },
         (4, ..) => {
-            let (kept, resume) = (state.still_counting(), rng.bool().then(|| text.clone()));
-            let trigger = Trigger::Manual;
             let done = Compacted {
-                trigger,
+                trigger: Trigger::Manual,
                 summary: text,
-                resume,
-                kept,
+                kept: state.kept.clone(),
+                context: state.context.messages[state.unanswered()..].to_vec(),
+                replayed: state.still_counting(),
                 tokens_before: 0,
                 tokens_after: 0,
+                scale: state.context.scale,
                 spent: state.spent,
             };
             return vec![Event::Compacted(done), prompt];

@@ -14,14 +14,15 @@ use crate::state::State;
 
 /// For the section, with its pointer and marker.
 const MAX_BYTES: usize = 32 << 10;
+const LEAST_BYTES: usize = 1 << 10;
 /// Allowed above the target, so that a short conversation does not get a clipped summary.
 const SLACK_BYTES: usize = 4 << 10;
 
-/// The room for a summary that replaces `replaced_bytes` of conversation.
-pub(crate) fn room(replaced_bytes: usize, window: Option<u64>) -> usize {
-    // About a fifth of the window.
-    let in_window = window.map_or(MAX_BYTES, |tokens| (tokens / 3 * 2) as usize);
-    (replaced_bytes / 2 + SLACK_BYTES).min(in_window).min(MAX_BYTES)
+/// The bytes for a summary that replaces `replaced_bytes` of conversation, and may weigh `most`.
+pub(crate) fn room(replaced_bytes: usize, most: u64) -> usize {
+    (replaced_bytes / 2 + SLACK_BYTES)
+        .min(most.saturating_mul(3) as usize)
+        .clamp(LEAST_BYTES, MAX_BYTES)
 }
 
 /// Writes the files for the latest compaction, unless that was done.

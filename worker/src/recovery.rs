@@ -29,8 +29,7 @@ pub(crate) fn recover(log: &Log, setup: &Setup) -> Result<(), StoreError> {
 
 /// Ends the open run as interrupted, and then resumes it, parks the session, or leaves it to the user.
 pub(crate) fn interrupt(log: &Log, setup: &Setup, why: &str) -> Result<(), StoreError> {
-    let was_compacting =
-        log.state().run.as_ref().is_some_and(|run| run.input.action == Action::Compact);
+    let was_compacting = log.state().run.as_ref().is_some_and(|run| run.input.action.is_compact());
     if !setup.settings.resume_after_crash || was_compacting {
         close_unfinished(log, &format!("{why} Continue to go on."))
     } else if log.state().interruptions + 1 < MAX_INTERRUPTIONS {

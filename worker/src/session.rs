@@ -8,10 +8,9 @@ use std::{
 
 use futures_util::FutureExt;
 use simplex_schemas::{
-    event::{Action, Delta, Event, Failure, FailureKind, Input, ModelChoice, Outcome},
+    event::{Action, Delivery, Delta, Event, Failure, FailureKind, Input, Outcome},
     frame,
-    id::{JobId, Seq},
-    provider::Provider,
+    id::{InputId, JobId, Seq},
     record::{Head, Record},
     settings::{Restore, Setup},
 };
@@ -32,18 +31,21 @@ use crate::{
 };
 
 pub struct Session {
-    setup: Setup,
-    log: Log,
+    pub(crate) setup: Setup,
+    pub(crate) log: Log,
     roles: Roles,
     purse: Purse,
-    gate: Gate,
+    pub(crate) gate: Gate,
     /// The current run's.
-    cancel: RefCell<CancellationToken>,
+    pub(crate) cancel: RefCell<CancellationToken>,
     /// How a run that is still going should end, once the worker is to stop.
     stopping: Cell<Option<Outcome>>,
-    stop_jobs: Cell<bool>,
+    pub(crate) stop_jobs: Cell<bool>,
+    /// No run starts, since changes to the queue are on their way.
+    is_held: Cell<bool>,
+    pub wakes_for_jobs: Cell<bool>,
     fault: RefCell<Option<StoreError>>,
-    wake: Notify,
+    pub(crate) wake: Notify,
     /// A run has begun, so there may be something to give a title to.
     has_begun: Notify,
     closed: CancellationToken,
@@ -69,6 +71,8 @@ impl Session {
             cancel: RefCell::default(),
             stopping: Cell::new(None),
             stop_jobs: Cell::new(false),
+            is_held: Cell::new(false),
+            wakes_for_jobs: Cell::new(true),
             fault: RefCell::default(),
             wake: Notify::new(),
             has_begun: Notify::new(),
@@ -92,10 +96,23 @@ impl Session {
     /// nothing, so the sender still has it for the next one.
     pub fn accept(&self, input: Input) {
         if self.stopping.get().is_none()
-            && let Err(error) = self.try_accept(input)
+            && let Err(error) = self.take_in(input)
         {
             self.fault.replace(Some(error));
             self.stop(Outcome::Interrupted);
+        }
+    }
+
+    pub(crate) fn hold(&self, is_held: bool) {
+        self.is_held.set(is_held);
+        self.wake.notify_one();
+    }
+
+    /// The controller has the log up to `seq` for good, so spans beyond `max_archives` can go.
+    pub(crate) fn prune(&self, seq: Seq) {
+        let start = self.log.archives_start(self.setup.settings.storage.max_archives);
+        if let Err(error) = start.and_then(|start| self.log.store.prune(start.min(seq))) {
+            eprintln!("warning: {}", self.failure(&error));
         }
     }
 
@@ -143,43 +160,7 @@ impl Session {
                 tools: prompt::tools(&self.setup),
             })?;
         }
-        self.start_next()
-    }
-
-    fn try_accept(&self, input: Input) -> Result<(), StoreError> {
-        if self.log.has_input(&input.id)? {
-            return Ok(());
-        }
-        self.log.append(Event::Input(input.clone()))?;
-        let running = self.log.state().run.as_ref().map(|run| run.input.id.clone());
-        match input.action {
-            Action::Cancel { request } if running.as_ref() == Some(&request) => {
-                self.cancel.borrow().cancel()
-            }
-            Action::Cancel { .. } => {}
-            Action::StopJobs => self.stop_jobs.set(true),
-            Action::Decision { approval, decision } => self.gate.answer(&approval, decision),
-            Action::SwitchModel(choice) => drop(self.log.append(self.choose(&choice))?),
-            Action::RaiseBudget { .. } => {
-                if self.log.state().is_over_budget && self.log.state().queue.is_empty() {
-                    self.log.append(Event::Input(Action::Continue.into()))?;
-                    self.start_next()?;
-                }
-            }
-            Action::Message { .. } | Action::Continue | Action::Compact => self.start_next()?,
-        }
-        self.wake.notify_one();
-        self.log.commit()
-    }
-
-    fn choose(&self, choice: &ModelChoice) -> Event {
-        let providers = &self.setup.settings.providers;
-        match providers.find(choice) {
-            Ok(Provider { name: provider, model, .. }) => {
-                Event::ModelChosen { provider, model, instead_of: providers.driver.origin() }
-            }
-            Err(why) => Event::Notice { text: format!("The model was not switched. {why}") },
-        }
+        Ok(())
     }
 
     fn runtime(&self) -> String {
@@ -199,7 +180,7 @@ impl Session {
             if is_done.run_until_cancelled(self.has_begun.notified()).await.is_none() {
                 break;
             }
-            let request = self.log.state().request.as_ref().map(|request| request.text.clone());
+            let request = self.log.state().kept.messages.first().map(|said| said.text.clone());
             if let Some(request) = request.filter(|text| !text.trim().is_empty()) {
                 return match self.agent(is_done.clone()).give_title(&request).await {
                     Err(Halt::Log(error)) => Err(error),
@@ -211,10 +192,16 @@ impl Session {
     }
 
     /// A run starts the moment that it can, so a cancel that follows its input always finds it.
-    fn start_next(&self) -> Result<(), StoreError> {
-        let next = self.log.state().next_request();
-        let is_free = self.log.state().run.is_none() && self.stopping.get().is_none();
-        let Some(input) = next.filter(|_| is_free) else { return Ok(()) };
+    pub(crate) fn start_next(&self) -> Result<(), StoreError> {
+        let next = self.log.state().next_request().filter(|_| !self.is_held.get());
+        next.map_or(Ok(()), |input| self.start(input))
+    }
+
+    /// Unless a run is going.
+    pub(crate) fn start(&self, input: InputId) -> Result<(), StoreError> {
+        if self.log.state().run.is_some() || self.stopping.get().is_some() {
+            return Ok(());
+        }
         self.gate.report_ended_jobs(&self.log)?;
         let runtime = self.runtime();
         if runtime != self.log.state().runtime {
@@ -227,13 +214,20 @@ impl Session {
 
     async fn work_through_requests(&self, idle_limit: Option<Duration>) -> Result<(), StoreError> {
         let (jobs, mut patience) = (&self.gate.tools.jobs, idle_limit);
+        // A job's end wakes an agent that finished its work, and not one that was stopped.
+        let mut can_wake = false;
         loop {
             if self.stop_jobs.take() {
                 jobs.stop_from(JobId(0)).await;
+                self.gate.report_ended_jobs(&self.log)?;
             }
+            self.start_next()?;
             let run = self.log.state().run.clone();
             if let Some(run) = run {
-                let failure = self.run(&run).await?;
+                let (outcome, failure) = self.run(&run).await?;
+                if !run.input.action.is_compact() {
+                    can_wake = outcome == Outcome::Completed && self.wakes_for_jobs.get();
+                }
                 // Keys arrive with the setup, so only another worker can get a corrected one.
                 let has_bad_key = failure == Some(FailureKind::Auth);
                 patience = idle_limit.map(|limit| if has_bad_key { Duration::ZERO } else { limit });
@@ -242,8 +236,10 @@ impl Session {
                 continue;
             } else if self.stopping.get().is_some() {
                 return Ok(());
+            } else if self.gate.report_ended_jobs(&self.log)? && can_wake {
+                self.log.append(Event::Input(Action::Wake.into()))?;
+                continue;
             }
-            self.gate.report_ended_jobs(&self.log)?;
             self.log.commit()?;
             let patience = patience.filter(|_| self.log.state().jobs.is_empty());
             tokio::select! {
@@ -255,9 +251,8 @@ impl Session {
         }
     }
 
-    /// Returns how it failed, if it did.
-    async fn run(&self, run: &Run) -> Result<Option<FailureKind>, StoreError> {
-        let ([_, started], action) = (run.events, &run.input.action);
+    /// Returns how it ended.
+    async fn run(&self, run: &Run) -> Result<(Outcome, Option<FailureKind>), StoreError> {
         let Self { setup, log, gate, .. } = self;
         let agent = self.agent(self.cancel.borrow().clone());
         self.has_begun.notify_one();
@@ -276,21 +271,27 @@ impl Session {
                 )
             }
             Err(Halt::Cancelled) => {
-                gate.tools.jobs.stop_from(JobId(started)).await;
+                let has_successor =
+                    log.state().queue.delivered(Delivery::Interrupt).next().is_some();
+                if !has_successor {
+                    gate.tools.jobs.stop_from(JobId(run.started)).await;
+                }
                 gate.report_ended_jobs(log)?;
                 if self.stopping.get() == Some(Outcome::Interrupted) {
                     let why = "The worker was told to exit, or lost its keeper.";
-                    return recovery::interrupt(log, setup, why).map(|()| None);
-                } else if *action != Action::Compact {
-                    log.append(prompt::note(
-                        "The user cancelled that request. Do not resume it unasked.",
-                    ))?;
+                    return recovery::interrupt(log, setup, why)
+                        .map(|()| (Outcome::Interrupted, None));
+                } else if !run.input.action.is_compact() {
+                    log.append(prompt::note(match has_successor {
+                        true => "The user interrupted that request with the next message.",
+                        false => "The user cancelled that request. Do not resume it unasked.",
+                    }))?;
                 }
                 (Outcome::Cancelled, String::new(), None)
             }
         };
         let kind = error.as_ref().map(|failure| failure.kind);
-        log.end_run(outcome, text, error).map(|()| kind)
+        log.end_run(outcome, text, error).map(|()| (outcome, kind))
     }
 }
 

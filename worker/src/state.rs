@@ -1,18 +1,23 @@
 //! What a log amounts to. Live and restored sessions get here by the same fold, which is why a
 //! restart changes no byte of the model's context.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use simplex_models::{Content, Message};
 use simplex_schemas::{
     event::{
-        Action, Compacted, Event, Failure, FailureKind, Image, Input, Limit, ModelChoice,
-        ModelInUse, Outcome, Reply, RunFinished, Scope, Spend, ToolStatus, Totals,
+        Action, Compacted, Content, Event, Failure, FailureKind, Input, Kept, Limit, Message,
+        ModelChoice, ModelInUse, Outcome, RunFinished, Said, Scope, Spend, Standing, ToolStatus,
+        Totals,
     },
     id::{ApprovalId, CallId, InputId, JobId, Seq},
 };
 
-use crate::context::{Context, prompt_tokens};
+use crate::{
+    context::Context,
+    kept,
+    queue::{Queue, Queued},
+    trimming,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct State {
@@ -24,10 +29,9 @@ pub(crate) struct State {
     /// The latest compaction's event and summary.
     pub summary: Option<(Seq, String)>,
     pub context: Context,
-    pub queue: VecDeque<(Seq, Input)>,
+    pub queue: Queue,
     pub run: Option<Run>,
-    /// The latest message, until it has its final answer.
-    pub request: Option<Request>,
+    pub kept: Kept,
     /// Calls without a result, and whether each has started.
     pub calls: Vec<(CallId, bool)>,
     /// Runs that were interrupted since anything last got done.
@@ -50,18 +54,12 @@ pub(crate) struct State {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Run {
-    /// Its `input` and `run_started` events.
-    pub events: [Seq; 2],
+    /// Its `input` events, and its `run_started`.
+    asked: Vec<Seq>,
+    pub started: Seq,
     pub input: Input,
     /// As it was when the run began.
     pub chosen: Option<Chosen>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Request {
-    events: [Seq; 2],
-    pub text: String,
-    pub images: Vec<Image>,
 }
 
 /// A `model_chosen` event.
@@ -94,16 +92,14 @@ impl State {
                 *self = Self { started: seq, role, ..Self::default() }
             }
             Event::Prompt { system, runtime, tools } => {
-                let context = &mut self.context;
-                context.tokens += prompt_tokens(&system, &tools);
-                (context.since, context.system, context.tools) = (Some(seq), system, tools);
-                self.runtime = runtime;
+                self.context.open(system, tools);
+                (self.context.since, self.runtime) = (Some(seq), runtime);
             }
             Event::RuntimeChanged { runtime, text } => {
                 self.runtime = runtime;
-                self.context.push(Message::user(text));
+                self.context.push(Message::note(text));
             }
-            Event::Note { text } => self.context.push(Message::user(text)),
+            Event::Note { text } => self.context.push(Message::note(text)),
             Event::Titled { .. } => self.title = Some(seq),
             Event::ModelChosen { provider, model, instead_of } => {
                 let choice = ModelChoice { provider, model: Some(model) };
@@ -111,7 +107,8 @@ impl State {
             }
             Event::ModelInUse(model) => self.in_use = Some((seq, model)),
             Event::Amended { amendment, origin, .. } => {
-                simplex_models::amend(&mut self.context.messages, amendment, &origin);
+                self.context
+                    .rewrite(|messages| simplex_models::amend(messages, amendment, &origin));
                 self.context.since = Some(seq);
             }
             Event::ImageDescribed { image, text } => self.context.describe(&image, &text),
@@ -120,9 +117,19 @@ impl State {
                 let given = halves.into_iter().filter(|half| half.is_set());
                 self.raised.extend(given.map(|half| ((scope, half.usd.is_some()), (seq, half))));
             }
-            Event::Input(input) if input.action.is_request() => self.queue.push_back((seq, input)),
+            Event::Input(Input { action: Action::Unpin { message }, .. }) => {
+                self.kept.pins.retain(|pin| pin.message != message);
+            }
+            Event::Input(input) => self.queue.apply(seq, input),
+            Event::Pinned(pin) => self.kept.pins.push(pin),
+            Event::Steered { input } => {
+                self.queue.take(&input).into_iter().for_each(|said| self.hear(said))
+            }
             Event::RunStarted { input } => self.start_run(seq, &input),
-            Event::Reply(reply) => self.add_reply(reply),
+            Event::Reply(reply) => {
+                self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
+                self.context.add_reply(reply);
+            }
             Event::ApprovalRequested(approval) => self.approval = Some(approval.id),
             Event::ApprovalResolved { .. } => self.approval = None,
             Event::ToolStarted { call } => {
@@ -130,30 +137,25 @@ impl State {
             }
             Event::ToolResult { call, status, text, images } => {
                 self.calls.retain(|(id, _)| *id != call);
-                let (content, is_error) = (Content::new(text, images), status != ToolStatus::Ok);
+                let (content, is_error) =
+                    (Content::new(Some(seq), text, images), status != ToolStatus::Ok);
                 self.context.push(Message::Tool { call, content, is_error });
             }
             Event::JobStarted { job, command } => drop(self.jobs.insert(job, (seq, command))),
             Event::JobEnded { job, .. } => drop(self.jobs.remove(&job)),
-            Event::Compacted(Compacted { summary, resume, spent, .. }) => {
-                (self.summary, self.spent) = (Some((seq, summary)), spent);
-                self.context = Context::default();
-                if let Some(text) = resume {
-                    let images = self.request.iter().flat_map(|request| request.images.clone());
-                    self.context.push(Message::User(Content::new(text, images.collect())));
-                }
+            Event::PlanChanged { steps } => self.kept.plan = steps,
+            Event::FileChanged { path } => kept::add_file(&mut self.kept, path),
+            Event::Trimmed(trimmed) => {
+                trimming::apply(&mut self.context, trimmed.messages, trimmed.rest_within);
+                self.context.since = Some(seq);
             }
-            Event::RunFinished(finished) => {
-                let kind = finished.error.map(|error| error.kind);
-                self.context.was_rejected = kind == Some(FailureKind::InvalidRequest);
-                let was_answering =
-                    self.run.take().is_some_and(|run| run.input.action != Action::Compact);
-                self.is_over_budget = was_answering && kind == Some(FailureKind::Budget);
-                if was_answering && finished.outcome == Outcome::Completed {
-                    (self.request, self.spent.request) = Default::default();
-                }
+            Event::Compacted(Compacted { summary, kept, context, scale, spent, .. }) => {
+                (self.summary, self.kept, self.spent) = (Some((seq, summary)), kept, spent);
+                self.context = Context::scaled(scale);
+                context.into_iter().for_each(|message| self.context.push(message));
             }
-            Event::Input(_)
+            Event::RunFinished(finished) => self.finish_run(finished),
+            Event::Pruned
             | Event::Notice { .. }
             | Event::Rebuilt
             | Event::Retry { .. }
@@ -171,20 +173,33 @@ impl State {
         Some(Event::RunFinished(RunFinished { input, outcome, text, usage, cost_usd, error }))
     }
 
-    /// The oldest request, but an interrupted one is continued before those that queued behind it.
     pub fn next_request(&self) -> Option<InputId> {
-        let queue = || self.queue.iter().map(|(_, input)| input);
-        let resumption =
-            queue().find(|input| self.interruptions > 0 && input.action == Action::Continue);
-        resumption.or(queue().next()).map(|input| input.id.clone())
+        self.queue.next(self.interruptions > 0)
+    }
+
+    /// The driver's, as far as it is known.
+    pub fn window(&self) -> Option<u64> {
+        let (_, in_use) = self.in_use.as_ref()?;
+        in_use.learned_window.or(in_use.context_window)
+    }
+
+    /// Where the messages begin that the model has yet to answer, if the user wrote one of them in this
+    /// run. They are not history, and no compaction touches them.
+    pub fn unanswered(&self) -> usize {
+        let messages = &self.context.messages;
+        let is_open = |seq| kept::open(&self.kept).any(|said| said.seq == seq);
+        let trailing =
+            messages.iter().enumerate().rev().take_while(|(_, m)| matches!(m, Message::User(_)));
+        let open = trailing.filter(|(_, message)| message.said_at().is_some_and(is_open));
+        let is_answering = self.run.as_ref().is_some_and(|run| !run.input.action.is_compact());
+        open.last().filter(|_| is_answering).map_or(messages.len(), |(at, _)| at)
     }
 
     /// The events that must be replayed before a compaction made now, to get this state back.
     pub fn still_counting(&self) -> Vec<Seq> {
         let mut events = vec![self.started];
-        events.extend(self.request.iter().flat_map(|request| request.events));
-        events.extend(self.run.iter().flat_map(|run| run.events));
-        events.extend(self.queue.iter().map(|(seq, _)| seq));
+        events.extend(self.run.iter().flat_map(|run| run.asked.iter().chain([&run.started])));
+        events.extend(self.queue.events());
         events.extend(self.jobs.values().map(|(seq, _)| seq));
         let choices = self.run.iter().map(|run| &run.chosen).chain([&self.chosen]);
         events.extend(choices.flatten().map(|chosen| chosen.seq));
@@ -196,29 +211,46 @@ impl State {
     }
 
     fn start_run(&mut self, seq: Seq, id: &InputId) {
-        let at = self.queue.iter().position(|(_, input)| input.id == *id);
-        let Some((asked, input)) = at.and_then(|at| self.queue.remove(at)) else { return };
-        let events = [asked, seq];
-        if let Action::Message { text, images } = input.action.clone() {
-            self.context.push(Message::User(Content::new(text.clone(), images.clone())));
-            self.context.ends_with_request = true;
-            (self.request, self.spent.request) =
-                (Some(Request { events, text, images }), Spend::default());
+        let Some(queued) = self.queue.take(id) else { return };
+        match queued.input.action {
+            Action::Message { .. } => {
+                kept::restate(&mut self.kept, Standing::Open, Standing::Unfinished);
+                kept::restate(&mut self.kept, Standing::Cancelled, Standing::Dropped);
+            }
+            Action::Continue => kept::restate(&mut self.kept, Standing::Cancelled, Standing::Open),
+            _ => {}
         }
+        // A job's end is part of the request that started it, or jobs could spend without limit.
+        if queued.input.action != Action::Wake && kept::open(&self.kept).next().is_none() {
+            self.spent.request = Spend::default();
+        }
+        self.hear(queued.clone());
         (self.spent.run, self.is_over_budget) = Default::default();
-        self.run = Some(Run { events, input, chosen: self.chosen.clone() });
+        let Queued { input, events: asked, .. } = queued;
+        self.run = Some(Run { asked, started: seq, input, chosen: self.chosen.clone() });
     }
 
-    fn add_reply(&mut self, reply: Reply) {
-        let usage = reply.usage.unwrap_or_default();
-        self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
-        // Providers reject an assistant message with nothing in it.
-        if !reply.text.trim().is_empty() || !reply.calls.is_empty() {
-            self.context.push(Message::Assistant(reply));
-            self.context.has_reply = true;
+    fn hear(&mut self, Queued { input, said_at: seq, .. }: Queued) {
+        if let Action::Message { text, images, .. } = input.action {
+            self.context.push(Message::User(Content::new(Some(seq), text.clone(), images.clone())));
+            self.kept.messages.push(Said { seq, text, standing: Standing::Open, images });
         }
-        if usage.input > 0 {
-            self.context.tokens = usage.input.saturating_add(usage.output);
+    }
+
+    fn finish_run(&mut self, RunFinished { outcome, error, .. }: RunFinished) {
+        let kind = error.map(|error| error.kind);
+        self.context.was_rejected =
+            matches!(kind, Some(FailureKind::InvalidRequest | FailureKind::ContextOverflow));
+        let was_answering = self.run.take().is_some_and(|run| !run.input.action.is_compact());
+        self.is_over_budget = was_answering && kind == Some(FailureKind::Budget);
+        match outcome {
+            Outcome::Completed if was_answering => {
+                kept::restate(&mut self.kept, Standing::Open, Standing::Done)
+            }
+            Outcome::Cancelled if was_answering => {
+                kept::restate(&mut self.kept, Standing::Open, Standing::Cancelled)
+            }
+            _ => {}
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use simplex_schemas::{
-    event::{Action, Image, MAX_IMAGES, MAX_MESSAGE_BYTES},
+    event::{Action, Delivery, Image, MAX_IMAGES, MAX_MESSAGE_BYTES},
     text,
 };
 use tokio::sync::Semaphore;
@@ -23,7 +23,11 @@ pub(super) struct Attached {
     data: String,
 }
 
-pub(super) async fn action(text: String, attached: Vec<Attached>) -> Result<Action> {
+pub(super) async fn action(
+    text: String,
+    attached: Vec<Attached>,
+    delivery: Delivery,
+) -> Result<Action> {
     let images = match attached.len() {
         0 => Vec::new(),
         1..=MAX_IMAGES => {
@@ -34,7 +38,7 @@ pub(super) async fn action(text: String, attached: Vec<Attached>) -> Result<Acti
     };
     let refusal =
         if text.len() > MAX_MESSAGE_BYTES { HubError::TooLarge } else { HubError::Invalid };
-    Action::message(text, images).map_err(|why| refusal(why.into()))
+    Action::message(text, images, delivery).map_err(|why| refusal(why.into()))
 }
 
 fn check((Attached { name, data }, number): (Attached, usize)) -> Result<Image> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod console;
+mod context;
 mod dial;
 mod events;
 mod json;
@@ -18,7 +19,7 @@ use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
     middleware::from_fn_with_state,
-    routing::{get, post},
+    routing::{get, patch, post, put},
 };
 use serde_json::json;
 
@@ -39,6 +40,10 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/apply", post(placing::apply))
         .route("/sessions/{id}/rebuild", post(placing::rebuild))
         .route("/sessions/{id}/endpoint", get(dial::endpoint))
+        .route("/sessions/{id}/queue", get(context::queue))
+        .route("/sessions/{id}/queue/{request}", patch(context::edit).delete(context::withdraw))
+        .route("/sessions/{id}/pins/{seq}", put(context::pin).delete(context::unpin))
+        .route("/sessions/{id}/compact", post(context::compact))
         .route("/sessions/{id}/model", get(models::list).post(models::switch))
         .route("/sessions/{id}/budget", post(models::raise_budget))
         .route("/sessions/{id}/{verb}", post(sessions::control))

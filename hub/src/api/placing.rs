@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc};
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::json;
-use simplex_schemas::{event::Input, id::SessionId, settings::ApprovalMode};
+use simplex_schemas::{
+    event::{Delivery, Input},
+    id::SessionId,
+    settings::ApprovalMode,
+};
 
 use super::{
     Shared,
@@ -76,7 +80,9 @@ pub(super) async fn create(
     let Creation { launch, worker, workspace, container, approval, prompt, images } = asked;
     let prompt = match prompt {
         None if images.is_empty() => None,
-        text => Some(Input::from(message::action(text.unwrap_or_default(), images).await?)),
+        text => Some(Input::from(
+            message::action(text.unwrap_or_default(), images, Delivery::Queue).await?,
+        )),
     };
     let checked = check(&hub, Choice { launch, worker, workspace, container }).await?;
     let (id, approval) = (SessionId::random(), approval.unwrap_or_default());

@@ -12,7 +12,7 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
-    event::{Action, Decision, Input},
+    event::{Action, Decision, Delivery, Input},
     id::{ApprovalId, InputId},
 };
 
@@ -38,6 +38,8 @@ pub(super) struct Message {
     text: String,
     #[serde(default)]
     images: Vec<Attached>,
+    #[serde(default)]
+    delivery: Delivery,
     id: Option<InputId>,
 }
 
@@ -60,7 +62,6 @@ pub(super) enum Verb {
     Cancel,
     StopJobs,
     Continue,
-    Compact,
     Stop,
     Start,
 }
@@ -148,7 +149,7 @@ pub(super) async fn message(
     let key = hub.registry.find(id).await?;
     let input = Input {
         id: message.id.unwrap_or_else(InputId::random),
-        action: message::action(message.text, message.images).await?,
+        action: message::action(message.text, message.images, message.delivery).await?,
     };
     let accepted = json!({"id": input.id});
     send(hub, key, input).await.map(|_| Json(accepted))
@@ -173,7 +174,6 @@ pub(super) async fn control(
         }
         Verb::StopJobs => send(Action::StopJobs).await?,
         Verb::Continue => send(Action::Continue).await?,
-        Verb::Compact => send(Action::Compact).await?,
         Verb::Stop => request(&hub, key, Phase::Stopping).await?,
         Verb::Start => request(&hub, key, Phase::Starting).await?,
     }

@@ -37,7 +37,10 @@ impl Registry {
     ) -> Result<Vec<Entry>> {
         // A session with no events may be cleaned up, so that must not be in doubt after a power cut.
         let is_first = batch.first().is_some_and(|(_, entry)| entry.seq == 1);
-        let commit = if is_first { Commit::Durable } else { Commit::Recoverable };
+        // A worker may prune up to a compaction that the Hub has.
+        let has_compacted =
+            batch.iter().any(|(_, entry)| matches!(entry.event, Event::Compacted(_)));
+        let commit = if is_first || has_compacted { Commit::Durable } else { Commit::Recoverable };
         let store = move |db: &Connection| {
             let mut changed = 0;
             for (record, entry) in &batch {
@@ -99,9 +102,13 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
              ON CONFLICT (log, id) DO UPDATE SET input = NULL",
             params![log, input.id.as_str(), input.action.is_request()],
         ),
-        Event::RunStarted { input } => db.execute(
-            "UPDATE outbox SET unfinished = 2 WHERE log = ? AND id = ?",
-            params![log, input.as_str()],
+        Event::RunStarted { input } | Event::Steered { input } => db.execute(
+            "UPDATE outbox SET unfinished = ?, queued = NULL WHERE log = ? AND id = ?",
+            params![
+                if matches!(event, Event::Steered { .. }) { 0 } else { 2 },
+                log,
+                input.as_str()
+            ],
         ),
         Event::Titled { title } => db.execute(
             "UPDATE sessions SET title = ? WHERE log = ?",

@@ -6,6 +6,7 @@ mod copy;
 mod leases;
 mod outbox;
 mod phases;
+mod queue;
 mod rebuild;
 mod sessions;
 
@@ -17,6 +18,7 @@ use std::{
 
 pub(crate) use outbox::PendingApproval;
 pub(crate) use phases::Phase;
+pub(crate) use queue::Change;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
@@ -49,6 +51,7 @@ const FORMAT: Format = Format {
             number INTEGER PRIMARY KEY AUTOINCREMENT,
             log INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
             id TEXT NOT NULL, input TEXT,
+            queued TEXT, -- a request as it now stands, without images, until it begins
             unfinished INTEGER NOT NULL, -- 1 for a queued request, 2 for the running one
             UNIQUE (log, id));
         CREATE INDEX undelivered ON outbox (log, number) WHERE input IS NOT NULL;

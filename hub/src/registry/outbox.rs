@@ -9,7 +9,10 @@ use simplex_schemas::{
     text,
 };
 
-use super::{Commit, Phase, Registry, SessionKey, json_column, now, phases, text_column, to_json};
+use super::{
+    Commit, Phase, Registry, SessionKey, json_column, now, phases, queue::Queued, text_column,
+    to_json,
+};
 use crate::error::{HubError, Result};
 
 const MAX_UNFINISHED: usize = 100;
@@ -46,9 +49,13 @@ pub(super) fn undelivered(db: &Connection, key: SessionKey) -> Result<Vec<Input>
 }
 
 pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()> {
-    let insert = "INSERT OR IGNORE INTO outbox (log, id, input, unfinished) VALUES (?, ?, ?, ?)";
+    let insert =
+        "INSERT OR IGNORE INTO outbox (log, id, input, queued, unfinished) VALUES (?, ?, ?, ?, ?)";
     let is_request = input.action.is_request();
-    if db.execute(insert, params![key.0, input.id.as_str(), to_json(input), is_request])? == 0 {
+    let queued = is_request.then(|| to_json(&Queued::from(input)));
+    if db.execute(insert, params![key.0, input.id.as_str(), to_json(input), queued, is_request])?
+        == 0
+    {
         return Ok(());
     } else if unfinished(db, key)?.len() > MAX_UNFINISHED {
         return Err(HubError::Busy(
@@ -60,12 +67,18 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
             Some(text::one_line(text, TITLE_BYTES)).filter(|t| !t.is_empty())
         }
         Action::Continue
-        | Action::Compact
+        | Action::Compact { .. }
+        | Action::Wake
+        | Action::Pin { .. }
+        | Action::Unpin { .. }
         | Action::StopJobs
         | Action::SwitchModel(_)
         | Action::RaiseBudget { .. } => None,
         // These are about a run, so they need no worker that the run does not need.
-        Action::Cancel { .. } | Action::Decision { .. } => return Ok(()),
+        Action::Cancel { .. }
+        | Action::Decision { .. }
+        | Action::Edit { .. }
+        | Action::Withdraw { .. } => return Ok(()),
     };
     let touch = "UPDATE sessions SET updated = ?, title = coalesce(title, ?) WHERE log = ?";
     db.execute(touch, params![now(), title, key.0])?;

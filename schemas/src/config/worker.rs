@@ -75,6 +75,7 @@ impl WorkerFile {
             prompts,
             max_exchanges: worker.max_exchanges,
             compact_threshold: self.threshold(),
+            compact_turns: Some(worker.auto_compact_turns).filter(|&turns| turns > 0),
             max_auto_compactions: worker.max_auto_compactions,
             idle_exit_ms: worker.idle_exit_ms,
             resume_after_crash: has_hub && worker.resume_after_crash,
@@ -198,9 +199,14 @@ impl WorkerFile {
                 self.problem(&["persistence", "format"], "contradicts `backend`. Remove it.")
             );
         }
-        if !persistence.enabled && self.threshold().is_some() {
+        let triggers = [
+            ("auto_compact_threshold", self.threshold().is_some()),
+            ("auto_compact_turns", worker.auto_compact_turns > 0),
+        ];
+        if let Some((key, _)) = triggers.iter().find(|(_, is_set)| *is_set && !persistence.enabled)
+        {
             let message = "needs persistence. Set `persistence.enabled: true`, or remove this key.";
-            return Err(self.problem(&["worker", "auto_compact_threshold"], message));
+            return Err(self.problem(&["worker", key], message));
         }
         Ok(())
     }

@@ -64,6 +64,7 @@ pub(super) struct Confirmation {
 pub(super) struct Worker {
     pub max_exchanges: u32,
     pub auto_compact_threshold: Option<ThresholdKey>,
+    pub auto_compact_turns: usize,
     pub max_auto_compactions: u32,
     pub idle_exit_ms: u64,
     pub resume_after_crash: bool,
@@ -80,6 +81,7 @@ impl Default for Worker {
         Self {
             max_exchanges: 512,
             auto_compact_threshold: None,
+            auto_compact_turns: 0,
             max_auto_compactions: 5,
             idle_exit_ms: 600_000,
             resume_after_crash: false,

@@ -5,12 +5,27 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, Limit, Scope};
-use crate::id::{ApprovalId, InputId};
+use crate::id::{ApprovalId, InputId, Seq};
 
 /// The longest message that a user can send.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// In one message.
 pub const MAX_IMAGES: usize = 8;
+
+const MAX_FOCUS_BYTES: usize = 1000;
+
+/// What a message does to a run that is going.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// It waits for a run of its own.
+    #[default]
+    Queue,
+    /// It joins the run at the next step.
+    Steer,
+    /// It ends the run, and goes before the rest of the queue.
+    Interrupt,
+}
 
 /// Anything that a user sends. An id is acted on once, however often it arrives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,9 +48,33 @@ pub enum Action {
         text: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
+        #[serde(default)]
+        delivery: Delivery,
     },
     Continue,
-    Compact,
+    Compact {
+        /// What the summary should dwell on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        focus: Option<String>,
+    },
+    /// A worker's own request, when a job has ended while it was idle.
+    Wake,
+    /// Changes a message that is still queued.
+    Edit {
+        request: InputId,
+        text: Option<String>,
+        delivery: Option<Delivery>,
+    },
+    /// Removes a request that is still queued.
+    Withdraw {
+        request: InputId,
+    },
+    Pin {
+        message: Seq,
+    },
+    Unpin {
+        message: Seq,
+    },
     /// Names its request, so that one which comes late hits nothing else.
     Cancel {
         request: InputId,
@@ -55,19 +94,42 @@ pub enum Action {
 
 impl Action {
     /// A message, or why `text` cannot be one.
-    pub fn message(text: String, images: Vec<Image>) -> Result<Self, &'static str> {
+    pub fn message(
+        text: String,
+        images: Vec<Image>,
+        delivery: Delivery,
+    ) -> Result<Self, &'static str> {
         if text.trim().is_empty() && images.is_empty() {
             Err("The message is empty.")
         } else if text.len() > MAX_MESSAGE_BYTES {
             Err("The message is over the limit of 1 MiB. Put it in a file for the agent to read.")
         } else {
-            Ok(Self::Message { text, images })
+            Ok(Self::Message { text, images, delivery })
         }
     }
 
     /// Requests queue for a run of their own. Other actions apply at once.
     pub fn is_request(&self) -> bool {
-        matches!(self, Self::Message { .. } | Self::Continue | Self::Compact)
+        matches!(self, Self::Message { .. } | Self::Continue | Self::Compact { .. } | Self::Wake)
+    }
+
+    pub fn compact(focus: &str) -> Result<Self, &'static str> {
+        if focus.len() > MAX_FOCUS_BYTES {
+            return Err("The focus is over the limit of 1,000 bytes.");
+        }
+        Ok(Self::Compact { focus: Some(focus.trim().to_owned()).filter(|focus| !focus.is_empty()) })
+    }
+
+    pub fn is_compact(&self) -> bool {
+        matches!(self, Self::Compact { .. })
+    }
+
+    /// Makes the changes of an `Edit` to this message.
+    pub fn edit(&mut self, new_text: Option<String>, new_delivery: Option<Delivery>) {
+        if let Self::Message { text, delivery, .. } = self {
+            *text = new_text.unwrap_or(std::mem::take(text));
+            *delivery = new_delivery.unwrap_or(*delivery);
+        }
     }
 }
 

@@ -1,17 +1,21 @@
 //! What a session's log can hold. These types are a stored format and part of the API.
 
+mod compaction;
 mod failure;
 mod input;
+mod message;
 mod reply;
 mod spend;
 
+pub use compaction::{Compacted, Kept, Pin, PlanStep, Progress, Said, Standing, Trigger, Trimmed};
 pub use failure::{Failure, FailureKind, ModelError};
-pub use input::{Action, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
+pub use input::{Action, Delivery, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
+pub use message::{Content, Eyes, Message, Picture};
 pub use reply::{Amendment, Part, PartKind, Reply, Stop, ToolCall};
 use serde::{Deserialize, Serialize};
 pub use spend::{Amount, Charge, Limit, Purpose, Scope, Spend, Totals, Usage};
 
-use crate::id::{ApprovalId, CallId, InputId, JobId, Seq, SessionId};
+use crate::id::{ApprovalId, CallId, InputId, JobId, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -58,6 +62,12 @@ pub enum Event {
     RunStarted {
         input: InputId,
     },
+    /// A queued message joins the run that is going.
+    Steered {
+        input: InputId,
+    },
+    /// Every compaction keeps it, until an `unpin`.
+    Pinned(Pin),
     Reply(Reply),
     /// A model call failed and will be repeated. Text that it streamed is void.
     Retry {
@@ -117,6 +127,13 @@ pub enum Event {
         job: JobId,
         status: String,
     },
+    PlanChanged {
+        steps: Vec<PlanStep>,
+    },
+    FileChanged {
+        path: String,
+    },
+    Trimmed(Trimmed),
     CompactionStarted {
         trigger: Trigger,
     },
@@ -124,6 +141,8 @@ pub enum Event {
     RunFinished(RunFinished),
     /// The Hub made its copy the session's log, and raised the epoch. Recent work may be missing.
     Rebuilt,
+    /// Never logged: it stands for an event whose body a worker has deleted.
+    Pruned,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +150,9 @@ pub struct ModelInUse {
     pub provider: String,
     pub model: String,
     pub context_window: Option<u64>,
+    /// A smaller one that a refused request has shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learned_window: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -176,31 +198,6 @@ pub enum ToolStatus {
     Cancelled,
     /// The worker died while the call ran.
     Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Trigger {
-    Manual,
-    Threshold,
-    ExchangeCap,
-    Overflow,
-}
-
-/// Replaces the conversation so far. A worker restores a session from `kept`, this event and
-/// what follows it, so restoring costs the same at any length.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Compacted {
-    pub trigger: Trigger,
-    /// All of it, as in `memory.md`.
-    pub summary: String,
-    /// The message that carries the live request over, if there is one.
-    pub resume: Option<String>,
-    /// Earlier events that still count.
-    pub kept: Vec<Seq>,
-    pub tokens_before: u64,
-    pub tokens_after: u64,
-    pub spent: Totals,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -133,6 +133,8 @@ struct Script {
     pages: HashMap<String, Value>,
     lookups: Vec<Received>,
     faults: Vec<String>,
+    window: Option<u64>,
+    forgets: bool,
     received: Vec<Received>,
 }
 
@@ -199,6 +201,16 @@ impl Model {
         self.reject(move |messages| (messages.to_string().len() > bytes).then_some(complaint));
     }
 
+    /// Counts a token for every four bytes, reports that as usage, and refuses more than `window`.
+    pub fn count_tokens(&self, window: u64) {
+        self.script.lock().unwrap().window = Some(window);
+    }
+
+    /// Keeps no requests, for a long run.
+    pub fn forget(&self) {
+        self.script.lock().unwrap().forgets = true;
+    }
+
     /// Answers what is asked at a path that is no model's.
     pub fn publish(&self, path: &str, page: Value) {
         self.script.lock().unwrap().pages.insert(path.into(), page);
@@ -209,7 +221,7 @@ impl Model {
         self.script.lock().unwrap().lookups.clone()
     }
 
-    /// Each rule of its format that a request has broken.
+    /// Each rule of its format that a request has broken, and each overflow.
     pub fn faults(&self) -> Vec<String> {
         self.script.lock().unwrap().faults.clone()
     }
@@ -238,6 +250,9 @@ impl Model {
         let mut step = self.next_step(&received);
         while let Step::Then(decide) = step {
             step = decide(&received.body);
+        }
+        if self.script.lock().unwrap().window.is_some() && matches!(step, Step::Reply(.., 1..)) {
+            step = step.using(received.raw.len() as u64 / 4);
         }
         let (status, headers, body) = match &step {
             Step::Reply(delta, finish, tokens) => {
@@ -268,7 +283,18 @@ impl Model {
                 Step::Raw(200, "", page.to_string())
             });
         };
-        script.received.push(received.clone());
+        if !script.forgets {
+            script.received.push(received.clone());
+        }
+        let tokens =
+            received.raw.len() as u64 / 4 + received.body["max_tokens"].as_u64().unwrap_or(0);
+        if let Some(window) = script.window.filter(|&window| tokens > window) {
+            let complaint = format!(
+                "This model's maximum context length is {window} tokens. You requested {tokens}."
+            );
+            script.faults.push(complaint.clone());
+            return Step::error(400, &complaint);
+        }
         if let Err(fault) = rules::check(received) {
             script.faults.push(format!("{fault}: {}", received.raw));
             Step::error(400, fault)

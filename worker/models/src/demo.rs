@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use simplex_schemas::{
-    event::{Purpose, Reply, Stop, Stream, ToolCall, Usage},
+    event::{Message, Purpose, Reply, Stop, Stream, ToolCall, Usage},
     id::{self, CallId},
 };
 
-use crate::{Message, NOTE, Request};
+use crate::Request;
 
 const LABEL: &str = "[Scripted demo]";
 const WORD_TIME: Duration = Duration::from_millis(15);
@@ -27,7 +27,7 @@ const NOT_COMPACTED: &str = "Automatic compaction did not start with this config
 const CLOSING: &str = "That is the tour. For real work, add a provider and start a new session.";
 
 pub(crate) fn script(request: &Request<'_>, window: Option<u64>) -> Reply {
-    let is_users = |m: &Message| matches!(m, Message::User(said) if !said.text.starts_with(NOTE));
+    let is_users = |message: &Message| message.said_at().is_some();
     let asked = match (request.purpose, request.messages.iter().rposition(is_users)) {
         (Purpose::Summary, _) => return say(SUMMARY),
         (Purpose::Title | Purpose::Image, _) => return say("A tour"),

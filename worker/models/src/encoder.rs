@@ -6,12 +6,12 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 use simplex_schemas::{
     catalogue::Facts,
-    event::{Image, Part, PartKind, Reply, ToolCall, ToolSpec},
+    event::{Content, Eyes, Image, Message, Part, PartKind, Reply, ToolCall, ToolSpec},
     provider::Provider,
 };
 
 use crate::{
-    Eyes, Message, Request,
+    Request,
     formats::Dialect,
     history::{NO_REPLY, skips_a_turn},
 };
@@ -196,7 +196,7 @@ impl Encoder {
     }
 }
 
-fn shown<'a>(content: &'a crate::Content, target: &Target<'_>) -> Shown<'a> {
+fn shown<'a>(content: &'a Content, target: &Target<'_>) -> Shown<'a> {
     let (text, images) = content.render(target.eyes);
     Shown { text: if text.trim().is_empty() { "(blank)".into() } else { text }, images }
 }

@@ -99,6 +99,32 @@ fn kind(code: u16, body: &str) -> FailureKind {
     }
 }
 
+/// The window that a complaint of overflow names, if it does.
+pub fn stated_window(complaint: &str) -> Option<u64> {
+    let leads = [
+        "context length is ",
+        "prompt length is ",
+        " > ",
+        "tokens allowed (",
+        "should be [1, ",
+        "context size (",
+        "model with ",
+        "input length of ",
+        "window of ",
+        "limit of ",
+        "limit is ",
+    ];
+    let complaint = complaint.to_lowercase();
+    leads.iter().find_map(|lead| {
+        let number = complaint
+            .split_once(lead)?
+            .1
+            .split(|c: char| !c.is_ascii_digit() && c != ',')
+            .next()?;
+        number.replace(',', "").parse().ok().filter(|&tokens| tokens >= 1024)
+    })
+}
+
 /// Names the provider, and adds the remedy.
 pub(crate) fn explain(mut error: ModelError, provider: &Provider) -> ModelError {
     let remedy = match error.failure.kind {
@@ -113,4 +139,24 @@ pub(crate) fn explain(mut error: ModelError, provider: &Provider) -> ModelError 
     let said = error.failure.message.trim_end_matches(['.', ':', ' ']);
     error.failure.message = format!("Provider `{}`: {said}.{remedy}", provider.name);
     error
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_window_is_told_from_the_other_numbers_in_a_complaint() {
+        for (complaint, window) in [
+            ("HTTP 400: prompt is too long: 3333404 tokens > 200000 maximum", Some(200_000)),
+            ("maximum context length is 8,192 tokens. However, you requested 9000", Some(8192)),
+            (
+                "The input token count (9999) exceeds the maximum number of tokens allowed (4096).",
+                Some(4096),
+            ),
+            ("Range of input length should be [1, 30720]", Some(30_720)),
+            ("request (6031 tokens) exceeds the available context size (4096 tokens)", Some(4096)),
+            ("prompt too long; exceeded max context length by 1119046 tokens", None),
+        ] {
+            assert_eq!(super::stated_window(complaint), window, "{complaint}");
+        }
+    }
 }

@@ -1,112 +1,11 @@
-//! A conversation in no provider's format, and the changes that make a refused one acceptable.
+//! Changes to a history that make a provider accept it.
 
-use simplex_schemas::{
-    event::{Amendment, Failure, FailureKind, Image, Reply},
-    id::CallId,
-};
+use serde_json::Value;
+use simplex_schemas::event::{Amendment, Eyes, Failure, FailureKind, Message, Part, Reply};
+
+use crate::draft::text_of;
 
 pub(crate) const NO_REPLY: &str = "(no reply)";
-const REFUSED: &str = "The provider refused this image, so you cannot see it.";
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Message {
-    User(Content),
-    Assistant(Reply),
-    Tool { call: CallId, content: Content, is_error: bool },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Content {
-    pub text: String,
-    pub pictures: Vec<Picture>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Picture {
-    pub image: Image,
-    /// For a model that is not shown it.
-    pub description: Option<String>,
-    /// The origins that refused it.
-    refusers: Vec<String>,
-}
-
-/// Who a history is for.
-#[derive(Clone, Copy)]
-pub struct Eyes<'a> {
-    pub origin: &'a str,
-    pub sees: bool,
-}
-
-impl Eyes<'_> {
-    pub const NONE: Self = Self { origin: "", sees: false };
-}
-
-impl Picture {
-    pub fn wants_description(&self, eyes: Eyes<'_>) -> bool {
-        self.description.is_none() && !self.is_shown(eyes) && !self.was_refused(eyes)
-    }
-
-    fn is_shown(&self, eyes: Eyes<'_>) -> bool {
-        eyes.sees && !self.was_refused(eyes) && self.image.question.is_none()
-    }
-
-    fn was_refused(&self, eyes: Eyes<'_>) -> bool {
-        self.refusers.iter().any(|origin| origin == eyes.origin)
-    }
-}
-
-impl Content {
-    pub fn new(text: String, images: Vec<Image>) -> Self {
-        let picture = |image| Picture { image, description: None, refusers: Vec::new() };
-        Self { text, pictures: images.into_iter().map(picture).collect() }
-    }
-
-    /// Its text with a note on each image, and the images to show.
-    pub fn render(&self, eyes: Eyes<'_>) -> (String, Vec<&Image>) {
-        let (mut text, mut shown) = (self.text.clone(), Vec::new());
-        for picture @ Picture { image, description, .. } in &self.pictures {
-            let instead = match description {
-                _ if picture.is_shown(eyes) => "",
-                _ if picture.was_refused(eyes) => REFUSED,
-                Some(description) => description,
-                None => "You cannot see images. The user can set `modality_assist_model`.",
-            };
-            shown.extend(instead.is_empty().then_some(image));
-            let Image { name, width, height, .. } = image;
-            text += if text.is_empty() { "" } else { "\n\n" };
-            text += format!("[Image {name}, {width}×{height}] {instead}").trim_end();
-        }
-        (text, shown)
-    }
-}
-
-impl Message {
-    pub fn user(text: String) -> Self {
-        Self::User(Content::new(text, Vec::new()))
-    }
-
-    pub fn content(&self) -> Option<&Content> {
-        match self {
-            Self::User(content) | Self::Tool { content, .. } => Some(content),
-            Self::Assistant(_) => None,
-        }
-    }
-
-    pub fn reply(&self) -> Option<&Reply> {
-        if let Self::Assistant(reply) = self { Some(reply) } else { None }
-    }
-
-    pub fn pictures(&self) -> &[Picture] {
-        self.content().map_or(&[], |content| &content.pictures)
-    }
-
-    pub fn pictures_mut(&mut self) -> &mut [Picture] {
-        match self {
-            Self::User(content) | Self::Tool { content, .. } => &mut content.pictures,
-            Self::Assistant(_) => &mut [],
-        }
-    }
-}
 
 /// Whether the message at `at` is a user's that follows something other than a reply.
 pub(crate) fn skips_a_turn(messages: &[Message], at: usize) -> bool {
@@ -175,6 +74,25 @@ pub fn amend(messages: &mut Vec<Message>, amendment: Amendment, origin: &str) {
                 if amendment == Amendment::WithholdImages { 0 } else { unanswered(messages) };
             for picture in messages[from..].iter_mut().flat_map(Message::pictures_mut) {
                 picture.refusers.push(origin.into());
+            }
+        }
+    }
+}
+
+/// For messages that now follow something other than they did. Claude's thinking is signed together
+/// with all before it, so such a reply goes back as another model's would. No count of tokens holds.
+pub fn rebase(messages: &mut [Message]) {
+    let is_bound = |part: &Part| {
+        let fields: Value = serde_json::from_str(&part.fields).unwrap_or_default();
+        let mut details = fields["reasoning_details"].as_array().into_iter().flatten();
+        fields.get("signature").or(fields.get("data")).is_some()
+            || details.any(|detail| text_of(&detail["format"]).starts_with("anthropic"))
+    };
+    for message in messages {
+        if let Message::Assistant(reply) = message {
+            reply.usage = None;
+            if reply.parts.iter().any(is_bound) {
+                (reply.parts, reply.origin, reply.reasoning) = Default::default();
             }
         }
     }

@@ -19,13 +19,17 @@ use std::{
 use bytes::Bytes;
 pub use discovery::Discovered;
 pub use draft::Meter;
+pub use failure::stated_window;
 use futures_util::{StreamExt, TryStreamExt, future::LocalBoxFuture, stream::LocalBoxStream};
-pub use history::{Content, Eyes, Message, Picture, amend, remedy};
+pub use history::{amend, rebase, remedy};
 pub use http::{Client, tls};
 use simplex_schemas::{
     catalogue::Facts,
     config::Plugin,
-    event::{Failure, FailureKind, ModelChoice, ModelError, Purpose, Reply, Stream, ToolSpec},
+    event::{
+        Eyes, Failure, FailureKind, Message, ModelChoice, ModelError, Purpose, Reply, Stream,
+        ToolSpec,
+    },
     frame::{Ask, ModelRequest},
     provider::Provider,
 };
@@ -108,6 +112,15 @@ impl Model {
 
     pub fn facts(&self) -> Facts {
         self.facts.get()
+    }
+
+    /// The limit on a reply that the worker file sets, in any format's words.
+    pub fn output_limit(&self) -> Option<u64> {
+        let options = &self.provider.options;
+        let keys = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+        let gemini = || options.get("generationConfig")?.get("maxOutputTokens");
+        let set = keys.iter().find_map(|key| options.get(*key)).or_else(gemini);
+        set.and_then(serde_json::Value::as_u64).or(self.provider.stated.max_output)
     }
 
     pub fn eyes(&self) -> Eyes<'_> {

@@ -4,11 +4,11 @@
 use serde_json::{Value, json};
 use simplex_schemas::{
     catalogue::Facts,
-    event::{Failure, FailureKind, Reply},
+    event::{Failure, FailureKind, Message, Reply},
     provider::Provider,
 };
 
-use crate::{Client, Discovered, Message, Request, discovery, draft::text_of};
+use crate::{Client, Discovered, Request, discovery, draft::text_of};
 
 /// Memory grows with the window, so a model's whole window has to be asked for.
 const USUAL_WINDOW: u64 = 32_768;

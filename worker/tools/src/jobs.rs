@@ -158,7 +158,7 @@ impl Jobs {
         }
         self.list(call.job, job.clone());
         Outcome {
-            left_running: Some(job.command.clone()),
+            change: Some(crate::Change::Job(job.command.clone())),
             ..report(&job, Some(call.job), None, call)
         }
     }

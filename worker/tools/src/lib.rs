@@ -7,15 +7,18 @@ mod job;
 mod jobs;
 mod paths;
 mod search;
+mod session;
 mod specs;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use futures_util::future::LocalBoxFuture;
 pub use jobs::{EndedJob, Jobs};
 pub use paths::Places;
 use serde::de::DeserializeOwned;
+pub use session::{Fetch, Recall, Search};
 use simplex_schemas::{
-    event::{Image, ToolCall, ToolStatus},
+    event::{Image, PlanStep, ToolCall, ToolStatus},
     id::JobId,
     text,
 };
@@ -29,6 +32,8 @@ enum Kind {
     Shell(jobs::Shell),
     Job(jobs::Control),
     File(FileCall),
+    Plan(session::Plan),
+    Recall(Recall),
 }
 
 enum FileCall {
@@ -42,8 +47,8 @@ enum FileCall {
 
 /// What a call would do. Paths have their symlinks resolved.
 pub enum Effect {
-    /// Looks at, or stops, the session's own jobs.
-    OwnJobs,
+    /// Touches only the session's own jobs, plan or history.
+    Own,
     Read(PathBuf),
     Write(PathBuf),
     Execute,
@@ -57,19 +62,27 @@ pub struct Invocation<'a> {
     pub result_bytes: usize,
     pub cancel: &'a CancellationToken,
     pub on_output: &'a dyn Fn(&str),
+    pub recall: &'a dyn Fn(Recall) -> LocalBoxFuture<'a, Outcome>,
 }
 
 pub struct Outcome {
     pub status: ToolStatus,
     pub text: String,
     pub images: Vec<Image>,
-    /// The command, if this call left it running as a job.
-    pub left_running: Option<String>,
+    pub change: Option<Change>,
+}
+
+/// What a call did that the session must remember.
+pub enum Change {
+    /// This command goes on as a job.
+    Job(String),
+    File(String),
+    Plan(Vec<PlanStep>),
 }
 
 impl Outcome {
     pub fn new(status: ToolStatus, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), images: Vec::new(), left_running: None }
+        Self { status, text: text.into(), images: Vec::new(), change: None }
     }
 
     fn showing(image: Result<Image, String>) -> Self {
@@ -96,6 +109,9 @@ impl Call {
             "edit_file" => Kind::File(FileCall::Edit(arguments(call)?)),
             "grep" => Kind::File(FileCall::Grep(arguments(call)?)),
             "glob" => Kind::File(FileCall::Glob(arguments(call)?)),
+            "plan" => Kind::Plan(arguments(call)?),
+            "history_search" => Kind::Recall(Recall::Search(arguments(call)?)),
+            "history_fetch" => Kind::Recall(Recall::Fetch(arguments(call)?)),
             other => {
                 let names: Vec<_> = specs(false).into_iter().map(|spec| spec.name).collect();
                 let (other, names) = (text::one_line(other, 100), names.join(", "));
@@ -107,7 +123,10 @@ impl Call {
     /// Such calls can run side by side.
     pub fn is_read_only(&self) -> bool {
         match &self.0 {
-            Kind::Shell(_) | Kind::File(FileCall::Write(_) | FileCall::Edit(_)) => false,
+            Kind::Recall(_) => true,
+            Kind::Shell(_) | Kind::Plan(_) | Kind::File(FileCall::Write(_) | FileCall::Edit(_)) => {
+                false
+            }
             Kind::File(
                 FileCall::Read(_) | FileCall::Describe(_) | FileCall::Grep(_) | FileCall::Glob(_),
             ) => true,
@@ -142,7 +161,8 @@ impl Toolbox {
     pub fn effect(&self, Call(kind): &Call) -> Effect {
         let at = |path| self.places().locate(path);
         match kind {
-            Kind::Job(control) if !control.writes() => Effect::OwnJobs,
+            Kind::Job(control) if !control.writes() => Effect::Own,
+            Kind::Plan(_) | Kind::Recall(_) => Effect::Own,
             Kind::Shell(_) | Kind::Job(_) => Effect::Execute,
             Kind::File(FileCall::Read(read)) => Effect::Read(at(&read.path)),
             Kind::File(FileCall::Describe(image)) => Effect::Read(at(&image.path)),
@@ -155,9 +175,15 @@ impl Toolbox {
 
     pub async fn run(&self, call: Call, invocation: Invocation<'_>) -> Outcome {
         let can_abandon = call.is_read_only();
+        let written = match self.effect(&call) {
+            Effect::Write(path) => Some(Change::File(self.places().show(&path).to_string())),
+            Effect::Own | Effect::Read(_) | Effect::Execute => None,
+        };
         let call = match call.0 {
             Kind::Shell(shell) => return self.jobs.shell(shell, &invocation).await,
             Kind::Job(control) => return self.jobs.control(control, &invocation).await,
+            Kind::Plan(plan) => return plan.set(),
+            Kind::Recall(question) => return (invocation.recall)(question).await,
             Kind::File(call) => call,
         };
         let (files, cancel) = (self.files.clone(), invocation.cancel.clone());
@@ -180,7 +206,11 @@ impl Toolbox {
             () = invocation.cancel.cancelled(), if can_abandon => {
                 Outcome::new(ToolStatus::Cancelled, "Cancelled.")
             }
-            done = work => done.unwrap_or_else(|panic| Outcome::new(ToolStatus::Error, panic.to_string())),
+            done = work => match done {
+                Ok(outcome) if outcome.status == ToolStatus::Ok => Outcome { change: written, ..outcome },
+                Ok(outcome) => outcome,
+                Err(panic) => Outcome::new(ToolStatus::Error, panic.to_string()),
+            },
         }
     }
 }

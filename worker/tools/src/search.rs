@@ -73,7 +73,11 @@ impl Grep {
             }
             let sink = Lossy(|number, line: &str| {
                 let found = regex.find(line.as_bytes()).ok().flatten();
-                let shown = around(line.trim_end(), found.map_or(0, |found| found.start()));
+                let shown = text::around(
+                    line.trim_end(),
+                    found.map_or(0, |found| found.start()),
+                    SHOWN_LINE_BYTES,
+                );
                 listing.add(format!("{}:{number}:{shown}", files.places.show(entry.path())));
                 Ok(!listing.is_full)
             });
@@ -81,15 +85,6 @@ impl Grep {
                 usize::from(searcher.search_path(&regex, entry.path(), sink).is_err());
         })
     }
-}
-
-/// A line, or the part of a long one that has the match.
-fn around(line: &str, found: usize) -> String {
-    let latest = line.len().saturating_sub(SHOWN_LINE_BYTES);
-    let start = line.floor_char_boundary(found.saturating_sub(SHOWN_LINE_BYTES / 3).min(latest));
-    let shown = text::head(&line[start..], SHOWN_LINE_BYTES);
-    let cut = |is_cut| if is_cut { "…" } else { "" };
-    [cut(start > 0), shown, cut(start + shown.len() < line.len())].concat()
 }
 
 impl Glob {

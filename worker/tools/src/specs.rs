@@ -9,6 +9,10 @@ fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str
     let properties = all.iter().map(|&(name, kind, description)| {
         let mut schema = match kind.contains('|') {
             true => json!({"type": "string", "enum": kind.split('|').collect::<Vec<_>>()}),
+            false if kind == "steps" => {
+                let step = json!({"step": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "done"]}});
+                json!({"type": "array", "items": {"type": "object", "properties": step}})
+            }
             false => json!({"type": kind}),
         };
         if !description.is_empty() {
@@ -93,6 +97,24 @@ pub fn specs(has_assistant: bool) -> Vec<ToolSpec> {
             "List paths that match a pattern such as src/**/*.rs. Skips git-ignored files.",
             1,
             &[("pattern", "string", ""), path],
+        ),
+        spec(
+            "plan",
+            "Set your whole plan for a long task. It survives compaction.",
+            1,
+            &[("steps", "steps", "")],
+        ),
+        spec(
+            "history_search",
+            "Search all of this session, also what was compacted away.",
+            1,
+            &[("query", "string", "")],
+        ),
+        spec(
+            "history_fetch",
+            "Read event #N of this session.",
+            1,
+            &[("event", "integer", ""), ("offset", "integer", "")],
         ),
     ];
     all.extend(has_assistant.then(|| {

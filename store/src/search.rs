@@ -1,0 +1,73 @@
+//! A full-text index of a log. It is derived, and made only when something is first searched for.
+
+use rusqlite::{Connection, Result, params};
+use simplex_schemas::id::Seq;
+
+use crate::session::{mark, set_mark};
+
+/// Trigrams find any part of an identifier or a path, in any case.
+const TABLE: &str = "CREATE VIRTUAL TABLE IF NOT EXISTS search
+                     USING fts5(text, content='', contentless_delete=1, tokenize='trigram')";
+
+pub struct Index<'a>(&'a Connection);
+
+impl<'a> Index<'a> {
+    pub(crate) fn open(db: &'a Connection) -> Result<Self> {
+        db.execute_batch(TABLE).map(|()| Self(db))
+    }
+
+    /// The last event that it covers.
+    pub fn end(&self) -> Result<Seq> {
+        mark(self.0, "indexed")
+    }
+
+    pub fn extend(&self, texts: impl Iterator<Item = (Seq, String)>, end: Seq) -> Result<()> {
+        let change = self.0.unchecked_transaction()?;
+        for (seq, text) in texts {
+            let mut insert =
+                self.0.prepare_cached("INSERT INTO search (rowid, text) VALUES (?, ?)")?;
+            insert.execute(params![seq as i64, spaced(&text)])?;
+        }
+        set_mark(self.0, "indexed", end)?;
+        change.commit()
+    }
+
+    pub fn forget(&self, through: Seq) -> Result<()> {
+        self.0.execute("DELETE FROM search WHERE rowid <= ?", [through as i64]).map(drop)
+    }
+
+    /// The best events with every one of `phrases`, or with any. Those too short to look up are ignored.
+    pub fn find(&self, phrases: &[&str], wants_all: bool, most: usize) -> Result<Vec<Seq>> {
+        let usable = phrases.iter().filter(|phrase| can_find(phrase));
+        let quoted: Vec<_> =
+            usable.map(|phrase| format!("\"{}\"", spaced(phrase).replace('"', "\"\""))).collect();
+        if quoted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rank, rowid DESC LIMIT ?";
+        let wanted = params![quoted.join(if wants_all { " AND " } else { " OR " }), most as i64];
+        self.0
+            .prepare_cached(sql)?
+            .query_map(wanted, |row| row.get::<_, i64>(0).map(|seq| seq as Seq))?
+            .collect()
+    }
+}
+
+pub fn can_find(phrase: &str) -> bool {
+    spaced(phrase).chars().count() >= 3
+}
+
+/// A Chinese, Japanese or Korean word can be a single character, so each of those becomes three.
+fn spaced(text: &str) -> String {
+    let mut spaced = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{2e80}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'.. => {
+                spaced.extend([' ', c, ' '])
+            }
+            '\0' => spaced.push(' '),
+            _ => spaced.push(c),
+        }
+    }
+    spaced
+}

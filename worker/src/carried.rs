@@ -1,0 +1,140 @@
+//! The message that follows a summary. The worker writes it from what it knows, so a poor summary
+//! loses none of this.
+
+use simplex_schemas::event::{Content, Kept, Message, PlanStep, Said, Standing};
+
+use crate::{prompt, state::State, weight};
+
+const OPENING: &str = "The conversation so far was replaced by the summary under \"Memory\". \
+    history_search and history_fetch still reach all of it.";
+
+/// Of the user's earlier messages, each keeps at least this weight, and all together at most that.
+const LEAST_SAID: u64 = 80;
+const MAX_EARLIER: u64 = 20_000;
+/// For the label on each.
+const LABEL: u64 = 12;
+
+/// The sections so far, and the weight that is left for more.
+struct Draft {
+    sections: Vec<String>,
+    left: u64,
+}
+
+impl Draft {
+    fn part(&self, part: f64) -> u64 {
+        (self.left as f64 * part) as u64
+    }
+
+    fn section(&mut self, title: &str, entries: Vec<String>, separator: &str) -> Option<String> {
+        let section =
+            (!entries.is_empty()).then(|| format!("{title}:\n\n{}", entries.join(separator)))?;
+        self.left = self.left.saturating_sub(weight::of_text(&section));
+        Some(section)
+    }
+
+    /// Each line is cut alike if they take more than `part` of what is left.
+    fn list(&mut self, title: &str, lines: Vec<String>, part: f64) {
+        let share =
+            weight::fair_share(lines.iter().map(|line| weight::of_text(line)), self.part(part));
+        let lines = lines.iter().map(|line| weight::clip(line, share, None)).collect();
+        let section = self.section(title, lines, "\n");
+        self.sections.extend(section);
+    }
+}
+
+/// Returns what to remember from here on, and the message, within the weight `room`. The user's
+/// messages in `unanswered` follow it by themselves. `resume` ends it if a request is open.
+pub(crate) fn write(
+    state: &State,
+    unanswered: &[Message],
+    room: u64,
+    resume: Option<&str>,
+) -> (Kept, Message) {
+    let mut kept = state.kept.clone();
+    let mut draft =
+        Draft { sections: Vec::new(), left: room.saturating_sub(weight::of_text(OPENING)) };
+    let follows =
+        |said: &Said| unanswered.iter().any(|message| message.said_at() == Some(said.seq));
+    let open: Vec<_> = crate::kept::open(&state.kept).filter(|said| !follows(said)).collect();
+    let pins: Vec<_> =
+        kept.pins.iter().filter(|pin| open.iter().all(|said| said.seq != pin.message)).collect();
+
+    let vital = open.iter().map(|said| &said.text).chain(pins.iter().map(|pin| &pin.text));
+    let share = weight::fair_share(vital.map(|text| weight::of_text(text)), draft.part(0.7))
+        .max(LEAST_SAID);
+    let request = open.iter().map(|said| weight::clip(&said.text, share, Some(said.seq)));
+    let request = draft.section("The user's open request", request.collect(), "\n\nAnd then: ");
+    let pins = pins.iter().map(|pin| {
+        format!("[#{}] {}", pin.message, weight::clip(&pin.text, share, Some(pin.message)))
+    });
+    let pins = draft.section("Pinned by the user, to hold throughout", pins.collect(), "\n\n");
+
+    draft.list("Your plan", kept.plan.iter().map(PlanStep::to_string).collect(), 0.4);
+    let jobs = state.jobs.iter().map(|(job, (_, command))| format!("Job {job}: {command}"));
+    draft.list("Jobs that are still running, and not to be started again", jobs.collect(), 0.3);
+    let mut files_left = draft.part(0.3);
+    let files = kept.files.iter().rev().take_while(|path| {
+        files_left.checked_sub(weight::of_text(path) + 1).map(|left| files_left = left).is_some()
+    });
+    draft.list("Files that you changed, latest first", files.cloned().collect(), 1.0);
+
+    let earlier = earlier_messages(&mut kept, draft.part(0.6).min(MAX_EARLIER));
+    let title = "The user's earlier messages. Rules in them still hold, but do not take up their tasks again unasked";
+    let earlier = draft.section(title, earlier, "\n\n");
+    let mut content = Content::new(
+        None,
+        String::new(),
+        open.iter().flat_map(|said| said.images.clone()).collect(),
+    );
+    content.pictures.retain(|picture| {
+        draft.left.checked_sub(weight::of_picture(picture)).map(|left| draft.left = left).is_some()
+    });
+
+    let resume = resume.filter(|_| request.is_some()).map(str::to_owned);
+    let opening = [prompt::from_worker(OPENING)].into_iter().chain(earlier).chain(pins);
+    content.text =
+        opening.chain(draft.sections).chain(request).chain(resume).collect::<Vec<_>>().join("\n\n");
+    (kept, Message::User(content))
+}
+
+/// Long ones are clipped. If that is not enough, the oldest but the first are left out.
+fn earlier_messages(kept: &mut Kept, room: u64) -> Vec<String> {
+    let is_earlier = |said: &Said| said.standing != Standing::Open;
+    let least = |said: &Said| weight::of_text(&said.text).min(LEAST_SAID) + LABEL;
+    let needed: u64 = kept.messages.iter().filter(|said| is_earlier(said)).map(least).sum();
+    let (mut excess, first) =
+        (needed.saturating_sub(room), kept.messages.first().map(|said| said.seq));
+    kept.messages.retain(|said| {
+        let goes = excess > 0
+            && matches!(said.standing, Standing::Done | Standing::Dropped | Standing::Unfinished)
+            && Some(said.seq) != first;
+        if goes {
+            (excess, kept.left_out) = (excess.saturating_sub(least(said)), kept.left_out + 1);
+        }
+        !goes
+    });
+    let weights = kept
+        .messages
+        .iter()
+        .filter(|said| is_earlier(said))
+        .map(|said| weight::of_text(&said.text) + LABEL);
+    let share = weight::fair_share(weights, room).saturating_sub(LABEL).max(LEAST_SAID);
+    let mut entries = Vec::new();
+    for said in kept.messages.iter_mut().filter(|said| is_earlier(said)) {
+        let standing = match said.standing {
+            Standing::Done => "done",
+            Standing::Cancelled | Standing::Dropped => "cancelled",
+            Standing::Open | Standing::Unfinished => "not finished",
+        };
+        let text = weight::clip(&said.text, share, Some(said.seq));
+        if kept.pins.iter().all(|pin| pin.message != said.seq) {
+            entries.push(format!("[#{}, {standing}] {text}", said.seq));
+        }
+        // `continue` needs a cancelled one whole.
+        if said.standing != Standing::Cancelled {
+            said.text = text;
+        }
+    }
+    entries.extend((kept.left_out > 0).then(|| format!("[{} more are left out.]", kept.left_out)));
+    entries
+}
