@@ -12,9 +12,19 @@ each one an id of its own:
     [[script a3 steps 200 bytes=2048]]     each call also prints about 2048 bytes
     [[script a4 steps 1 sleep=30]]         each call sleeps first
     [[script a5 stream 50000]]             one answer of 50,000 small deltas
+    [[script a6 steps 9 rows=32]]          each call prints 32 rows of 64 bytes, all different
+    [[script a7 steps 9 rows=1 searches=2]]  then two `history_search` calls for early rows
+    [[script a8 steps 9 hold=3,9]]         the replies after steps 3 and 9 wait
+
+While a reply waits, `GET /held` answers 200, and `POST /release` lets it go.
 
 Every final answer ends with `done-<id>`. A request that has no marker or declares no
-shell tool is a side request (a title, a summary) and gets a trivial answer.
+shell tool is a side request (a title, say) and gets a trivial answer. So does one whose
+last user message asks for a "handoff summary".
+
+The model `scripted-16384` has a window of that many tokens, and so for any number. It
+counts a token for every 4 bytes of a request, reports that as usage, and rejects a request
+that is over. `GET /asides` returns the exchanges of all summaries and rejections.
 
 `GET /conversations/<id>` returns that conversation's `Conversation` record as JSON.
 Its times are `time.monotonic_ns()`, comparable between processes on one machine. The

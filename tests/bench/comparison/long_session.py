@@ -21,12 +21,14 @@ ROUNDS = 50
 class Session:
     """A session, driven through the API and followed through its event stream."""
 
-    def __init__(self, harness: Harness, url: str, launch: str = "local") -> None:
+    def __init__(
+        self, harness: Harness, url: str, launch: str = "local", worker: str = "scripted"
+    ) -> None:
         self._harness, self._url = harness, url
-        body = {"launch": launch, "worker": "scripted", "approval": "approve"}
+        body = {"launch": launch, "worker": worker, "approval": "approve"}
         created = request(url, "/api/sessions", body, token=HUB_TOKEN)
         self._path = f"/api/sessions/{created['id']}"
-        self._events = self.subscribe()
+        self.events = self.subscribe()
         self.last_seq = 0
 
     def subscribe(self) -> Iterator[Json]:
@@ -43,19 +45,21 @@ class Session:
 
     def finish(self, verb: str, body: Json | None = None) -> None:
         self.tell(verb, body)
-        ending = next(event for event in self._events if event["type"] == "run_finished")
+        ending = next(event for event in self.events if event["type"] == "run_finished")
         if ending["outcome"] != "completed":
             raise Failure(json.dumps(ending))
         self.last_seq = ending["seq"]
 
     def play(self, scenario: str) -> Run:
-        """Plays a scenario and then compacts, so that each starts from an equal context."""
+        """Plays a scenario and then compacts, so that the next has only its messages to carry."""
         name, prompt = new_prompt(scenario)
         started_ns = time.monotonic_ns()
         self.finish("messages", {"text": prompt})
         ended_ns = time.monotonic_ns()
         if (record := self._harness.finished_record(name)) is None:
             raise Failure("ended before the scenario's end")
+        # A compaction keeps the steps that follow the last message.
+        self.finish("messages", {"text": new_prompt("answer")[1]})
         self.finish("compact")
         return Run(started_ns, ended_ns, 0, [], record)
 
@@ -80,6 +84,8 @@ def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
             if number in (1, ROUNDS):
                 label = f"Hub, at {number * options.steps} steps"
                 rows[f"{label}: step, median, ms"] = statistics.median(run.step_ms)
+                first_bytes = run.record["exchanges"][0]["request_bytes"]
+                rows[f"{label}: the round's first request, KiB"] = first_bytes / 1024
                 rows[f"{label}: stopped worker to request, ms"] = session.wake_ms()
                 rows[f"{label}: PSS, MiB"] = harness.tree.memory().pss
         started_ns = time.monotonic_ns()

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from comparison.clients import free_port, wait_for
+from comparison.compaction import measure_compaction
 from comparison.contract import Failure, Rows, Server
 from comparison.harness import Harness, new_prompt
 from comparison.long_session import measure_container, measure_long_session
@@ -166,6 +167,7 @@ MEASUREMENTS = {
     "kill": measure_kill,
     "long": measure_long_session,
     "container": measure_container,
+    "compaction": measure_compaction,
 }
 
 

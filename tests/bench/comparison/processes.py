@@ -65,9 +65,10 @@ class ProcessTree:
             found += children.get(pid, [])
         return found
 
-    def memory(self) -> Memory:
+    def memory(self, only: int | None = None) -> Memory:
+        """Of the whole tree, or of one process."""
         kib = {"Pss": 0, "Rss": 0, "Pss_Anon": 0}
-        for pid in self.pids():
+        for pid in [only] if only else self.pids():
             for line in read_proc(pid, "smaps_rollup").splitlines():
                 name, _, value = line.partition(":")
                 if name in kib:

@@ -10,15 +10,17 @@ from scripted.encoding import dumps, named_event
 from scripted.prompt import Json, Prompt, Reply, ToolCall
 
 MODEL = "scripted"
-# Constant, so that a harness that trusts reported usage never compacts its history.
+# Reported where no window is enforced, so that a harness that trusts usage never compacts.
 INPUT_TOKENS = 1200
 OUTPUT_TOKENS = 20
 
 
 class Dialect(Protocol):
+    """`tokens` is the input that a reply reports."""
+
     def parse(self, body: Json) -> Prompt: ...
-    def whole(self, reply: Reply, reply_id: str) -> Json: ...
-    def events(self, reply: Reply, reply_id: str) -> Iterator[str]: ...
+    def whole(self, reply: Reply, reply_id: str, tokens: int) -> Json: ...
+    def events(self, reply: Reply, reply_id: str, tokens: int) -> Iterator[str]: ...
 
 
 def text_of(content: str | list[Json] | None) -> str:
@@ -28,12 +30,6 @@ def text_of(content: str | list[Json] | None) -> str:
 
 
 class ChatCompletions:
-    USAGE = {
-        "prompt_tokens": INPUT_TOKENS,
-        "completion_tokens": OUTPUT_TOKENS,
-        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-    }
-
     def parse(self, body: Json) -> Prompt:
         prompt = Prompt()
         for tool in body.get("tools") or []:
@@ -47,16 +43,19 @@ class ChatCompletions:
             prompt.calls += [call["id"] for call in message.get("tool_calls") or []]
         return prompt
 
-    def whole(self, reply: Reply, reply_id: str) -> Json:
+    def whole(self, reply: Reply, reply_id: str, tokens: int) -> Json:
         message: Json = {"role": "assistant", "content": None}
         if isinstance(reply, ToolCall):
             message["tool_calls"] = [self._call(reply)]
         else:
             message["content"] = "".join(reply)
         choice = {"index": 0, "message": message, "finish_reason": self._reason(reply)}
-        return self._head(reply_id, "chat.completion") | {"choices": [choice], "usage": self.USAGE}
+        return self._head(reply_id, "chat.completion") | {
+            "choices": [choice],
+            "usage": self._usage(tokens),
+        }
 
-    def events(self, reply: Reply, reply_id: str) -> Iterator[str]:
+    def events(self, reply: Reply, reply_id: str, tokens: int) -> Iterator[str]:
         head = self._head(reply_id, "chat.completion.chunk")
 
         def chunk(delta: Json, reason: str | None = None) -> str:
@@ -69,13 +68,21 @@ class ChatCompletions:
         else:
             yield from (chunk({"content": delta}) for delta in reply)
         yield chunk({}, self._reason(reply))
-        yield f"data: {dumps(head | {'choices': [], 'usage': self.USAGE})}\n\n"
+        yield f"data: {dumps(head | {'choices': [], 'usage': self._usage(tokens)})}\n\n"
         yield "data: [DONE]\n\n"
 
     @staticmethod
     def _head(reply_id: str, kind: str) -> Json:
         created = int(time.time())
         return {"id": f"chatcmpl-{reply_id}", "object": kind, "created": created, "model": MODEL}
+
+    @staticmethod
+    def _usage(tokens: int) -> Json:
+        return {
+            "prompt_tokens": tokens,
+            "completion_tokens": OUTPUT_TOKENS,
+            "total_tokens": tokens + OUTPUT_TOKENS,
+        }
 
     @staticmethod
     def _call(call: ToolCall) -> Json:
@@ -88,14 +95,6 @@ class ChatCompletions:
 
 
 class Responses:
-    USAGE = {
-        "input_tokens": INPUT_TOKENS,
-        "input_tokens_details": {"cached_tokens": 0},
-        "output_tokens": OUTPUT_TOKENS,
-        "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-    }
-
     def parse(self, body: Json) -> Prompt:
         prompt = Prompt()
         for tool in body.get("tools") or []:
@@ -111,7 +110,7 @@ class Responses:
                 prompt.results[item["call_id"]] = text_of(item["output"])
         return prompt
 
-    def whole(self, reply: Reply, reply_id: str) -> Json:
+    def whole(self, reply: Reply, reply_id: str, tokens: int) -> Json:
         item: Json
         if isinstance(reply, ToolCall):
             item = {"type": "function_call", "id": f"fc_{reply_id}", "call_id": reply.id}
@@ -127,15 +126,15 @@ class Responses:
             "model": MODEL,
             "status": "completed",
             "output": [item | {"status": "completed"}],
-            "usage": self.USAGE,
+            "usage": self._usage(tokens),
         }
 
-    def events(self, reply: Reply, reply_id: str) -> Iterator[str]:
-        for number, (kind, fields) in enumerate(self._events(reply, reply_id)):
+    def events(self, reply: Reply, reply_id: str, tokens: int) -> Iterator[str]:
+        for number, (kind, fields) in enumerate(self._events(reply, reply_id, tokens)):
             yield named_event(f"response.{kind}", sequence_number=number, **fields)
 
-    def _events(self, reply: Reply, reply_id: str) -> Iterator[tuple[str, Json]]:
-        response = self.whole(reply, reply_id)
+    def _events(self, reply: Reply, reply_id: str, tokens: int) -> Iterator[tuple[str, Json]]:
+        response = self.whole(reply, reply_id, tokens)
         item = response["output"][0]
         opened = item | {"status": "in_progress"}
         at = {"item_id": item["id"], "output_index": 0}
@@ -156,6 +155,16 @@ class Responses:
         yield "output_item.done", {"output_index": 0, "item": item}
         yield "completed", {"response": response}
 
+    @staticmethod
+    def _usage(tokens: int) -> Json:
+        return {
+            "input_tokens": tokens,
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens": OUTPUT_TOKENS,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": tokens + OUTPUT_TOKENS,
+        }
+
 
 class Messages:
     def parse(self, body: Json) -> Prompt:
@@ -173,7 +182,7 @@ class Messages:
                     prompt.results[block["tool_use_id"]] = text_of(block.get("content"))
         return prompt
 
-    def whole(self, reply: Reply, reply_id: str) -> Json:
+    def whole(self, reply: Reply, reply_id: str, tokens: int) -> Json:
         block: Json
         if isinstance(reply, ToolCall):
             block = {"type": "tool_use", "id": reply.id, "name": reply.name}
@@ -188,11 +197,11 @@ class Messages:
             "content": [block],
             "stop_reason": "tool_use" if isinstance(reply, ToolCall) else "end_turn",
             "stop_sequence": None,
-            "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+            "usage": {"input_tokens": tokens, "output_tokens": OUTPUT_TOKENS},
         }
 
-    def events(self, reply: Reply, reply_id: str) -> Iterator[str]:
-        message = self.whole(reply, reply_id)
+    def events(self, reply: Reply, reply_id: str, tokens: int) -> Iterator[str]:
+        message = self.whole(reply, reply_id, tokens)
         if isinstance(reply, ToolCall):
             opened = message["content"][0] | {"input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": dumps(reply.arguments)}]

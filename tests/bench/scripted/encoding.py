@@ -28,6 +28,16 @@ def error_response(status: HTTPStatus, message: str) -> bytes:
     return json_response({"error": {"type": "invalid_request_error", "message": message}}, status)
 
 
+def overflow_response(window: int, tokens: int) -> bytes:
+    """In OpenAI's words."""
+    message = (
+        f"This model's maximum context length is {window} tokens. However, your messages "
+        f"resulted in {tokens} tokens. Please reduce the length of the messages."
+    )
+    error = {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message}
+    return json_response({"error": error}, HTTPStatus.BAD_REQUEST)
+
+
 def event_response(events: Iterator[str]) -> bytes:
     """Server-sent events, one to an HTTP chunk."""
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n"

@@ -30,6 +30,11 @@ class Prompt:
     calls: list[str] = field(default_factory=list)  # ids
     results: dict[str, str] = field(default_factory=dict)  # call id -> text
 
+    @property
+    def asks_for_summary(self) -> bool:
+        """Simplex sends the tools and the whole history with that request too."""
+        return bool(self.user_texts) and "handoff summary" in self.user_texts[-1]
+
 
 @dataclass(frozen=True)
 class ShellTool:

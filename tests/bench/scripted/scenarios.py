@@ -6,8 +6,21 @@ import re
 from dataclasses import dataclass, field
 
 MARKER = re.compile(
-    r"\[\[script ([\w-]+) (?:answer|(steps|stream) (\d+))((?: (?:bytes|sleep)=\d+)*)\]\]"
+    r"\[\[script ([\w-]+) (?:answer|(steps|stream) (\d+))"
+    r"((?: (?:bytes|rows|sleep|searches)=\d+| hold=\d+(?:,\d+)*)*)\]\]"
 )
+
+ROW = "row %08d has hash %016x, parent %016x"  # 64 bytes with its newline
+HASH, PARENT = 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
+
+
+def hash_of(row: int, factor: int = HASH) -> int:
+    """As a shell's arithmetic wraps."""
+    return row * factor % 2**64
+
+
+def row_text(row: int) -> str:
+    return ROW % (row, hash_of(row), hash_of(row, PARENT))
 
 
 @dataclass(frozen=True)
@@ -18,7 +31,10 @@ class Script:
     steps: int = 0
     deltas: int = 1
     output_bytes: int = 0
+    rows: int = 0
     sleep_s: int = 0
+    searches: int = 0
+    holds: tuple[int, ...] = ()
 
     @classmethod
     def from_marker(cls, marker: re.Match[str]) -> Script:
@@ -29,7 +45,10 @@ class Script:
             steps=int(count) if kind == "steps" else 0,
             deltas=int(count) if kind == "stream" else 1,
             output_bytes=int(options.get("bytes", 0)),
+            rows=int(options.get("rows", 0)),
             sleep_s=int(options.get("sleep", 0)),
+            searches=int(options.get("searches", 0)),
+            holds=tuple(map(int, options["hold"].split(","))) if "hold" in options else (),
         )
 
     def call_id(self, step: int) -> str:
@@ -42,19 +61,35 @@ class Script:
         if lines := self._padding():
             numbers = " ".join(line.lstrip("0") for line in lines)
             parts.append(f"printf '%0{len(lines[0])}d\\n' {numbers}")
+        if rows := self._rows(step):
+            printing = f"printf '{ROW}\\n' $n $((n*{HASH})) $((n*{PARENT})); n=$((n+1))"
+            parts.append(f"n={rows.start}; while [ $n -lt {rows.stop} ]; do {printing}; done")
         return "; ".join(parts)
+
+    def query(self, step: int) -> str:
+        """For a step past the last command: what only one row of an early step holds."""
+        return f"{hash_of(self._sought(step)):016x}"
 
     def ran(self, step: int, result: str) -> bool:
         """Whether `result` holds the step's output, not just its echoed command."""
+        if step > self.steps:
+            return row_text(self._sought(step)) in result
         return re.search(rf"(?<!echo )step-{step}(?!\d)", result) is not None
 
-    def is_complete(self, result: str) -> bool:
-        """Whether `result` holds every further line that a step prints."""
-        return all(line in result for line in self._padding())
+    def is_complete(self, step: int, result: str) -> bool:
+        """Whether `result` holds every further line that the step prints."""
+        lines = [*self._padding(), *map(row_text, self._rows(step))]
+        return step > self.steps or all(line in result for line in lines)
 
     def final_answer(self) -> list[str]:
         words = [f"w{i}" + ("\n" if i % 12 == 0 else " ") for i in range(1, self.deltas)]
         return [*words, f"done-{self.id}"]
+
+    def _rows(self, step: int) -> range:
+        return range(step * self.rows, (step + 1) * self.rows)
+
+    def _sought(self, step: int) -> int:
+        return self._rows(step - self.steps).start
 
     def _padding(self) -> list[str]:
         count = min(32, -(-self.output_bytes // 64))
@@ -71,6 +106,7 @@ class Exchange:
     # When the complete reply was handed to the socket. A reply too large for the socket
     # buffer (`stream N`) then drains as fast as the client reads it.
     replied_ns: int = 0
+    is_held: bool = False
 
 
 @dataclass

@@ -43,6 +43,8 @@ async def serve_connection(
             exchange = Exchange(first_byte_ns, time.monotonic_ns(), len(body))
 
             response = model.respond(method, target, body, exchange)
+            if exchange.is_held:
+                await model.hold()
 
             # Stamped before the write: the client may start work before the write returns.
             exchange.replied_ns = time.monotonic_ns()
