@@ -28,6 +28,18 @@ def send(page: Page, text: str):
     expect(composer(page)).to_have_value("")
 
 
+def await_delivery(page: Page):
+    """Returns once the worker has logged all that the Hub has accepted for it."""
+    outbox = f"/api/sessions/{page.url.rsplit('/')[-1]}/outbox"
+    page.evaluate(
+        """async path => {
+            const signal = AbortSignal.timeout(30_000);
+            while ((await (await fetch(path, {signal})).json()).inputs.length > 0);
+        }""",
+        outbox,
+    )
+
+
 def choose_action(page: Page, name: str):
     button(page, "Actions").click()
     button(page, name).click()

@@ -173,7 +173,7 @@ def test_a_worker_that_cannot_start_says_why(open_session, model, page, workspac
     send(page, "Hello.")
     expect(page.locator(".notice:visible")).to_contain_text([str(workspace)])
     page.reload()
-    expect(page.locator(".request")).to_have_text("Hello.Queued")
+    expect(page.locator(".request")).to_contain_text("Hello.Queued")
     workspace.mkdir()
     model.reply(say("Back."))
     button(page, "Try again").click()
@@ -202,7 +202,8 @@ def test_a_session_is_compacted_reconfigured_stopped_and_deleted(open_session, h
     model.reply(say("The summary."))
     model.reply(say("From the new model."))
     send(page, "Go.")
-    choose_action(page, "Compact")
+    choose_action(page, "Compact…")
+    button(page, "Compact").click()
     expect(page.get_by_text("Compacted from about")).to_be_visible()
     assert "handoff summary" in model.last_heard("user")[-1]
 

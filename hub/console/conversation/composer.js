@@ -5,6 +5,7 @@ import { el, randomId } from "../lib/dom.js";
 import { form, isSendKey, submitButton } from "../lib/forms.js";
 import { createAttachments, encode } from "./attachments.js";
 
+/** @import {Delivery} from "../lib/types.js" */
 /** @typedef {{id: string, text: string, images: import("./attachments.js").Attachment[]}} Draft */
 
 /**
@@ -14,10 +15,17 @@ import { createAttachments, encode } from "./attachments.js";
  */
 const drafts = new Map();
 
+/** @type {{value: Delivery, label: string, prompt: string}[]} The first is the default. */
+const DELIVERIES = [
+  { value: "queue", label: "Queue", prompt: "Write a message for after this run" },
+  { value: "steer", label: "Steer", prompt: "Write a message for this run’s next step" },
+  { value: "interrupt", label: "Interrupt", prompt: "Write a message that ends this run" },
+];
+
 /**
  * @param {string} session
  * @param {HTMLElement[]} buttons To show beside Send.
- * @param {(message: Draft) => void} onSent
+ * @param {(message: Draft, delivery: Delivery) => void} onSent
  * @param {AbortSignal} signal Until then, it takes files that are dropped anywhere on the page.
  */
 export function createComposer(session, buttons, onSent, signal) {
@@ -25,7 +33,6 @@ export function createComposer(session, buttons, onSent, signal) {
   const box = el("textarea", {
     rows: 1,
     ariaLabel: "Message",
-    placeholder: "Write a message",
     // On a phone, focus would cover the conversation with a keyboard.
     autofocus: matchMedia("(pointer: fine)").matches,
     value: draft().text,
@@ -34,17 +41,38 @@ export function createComposer(session, buttons, onSent, signal) {
     drafts.set(session, { id: randomId(), text: box.value, images });
   const attachments = createAttachments(draft().images, keepDraft);
 
+  const options = DELIVERIES.map(({ value, label }) => el("option", { value }, label));
+  const choice = el("select", { ariaLabel: "Delivery", onchange: showChoice }, ...options);
+  const chosen = () => DELIVERIES[choice.selectedIndex];
+
+  function showChoice() {
+    box.placeholder = choice.hidden ? "Write a message" : chosen().prompt;
+  }
+
+  /**
+   * A choice holds for one message, and lapses with the run that it was meant for.
+   * @param {boolean} isRunning
+   */
+  function update(isRunning) {
+    choice.hidden = !isRunning;
+    if (!isRunning) choice.selectedIndex = 0;
+    showChoice();
+  }
+
   const keys = el("span", "hint keys", "Enter to send, Shift+Enter for a new line");
-  const actions = [attachments.opener, keys, ...buttons, submitButton("Send")];
+  const actions = [attachments.opener, keys, ...buttons, choice, submitButton("Send")];
   const element = form([...attachments.elements, box], actions, async () => {
     const message = draft();
     if (!message.text.trim() && message.images.length === 0) return;
+    const delivery = chosen().value;
     const images = await Promise.all(message.images.map(encode));
-    await api("POST", pathOf("sessions", session, "messages"), { ...message, images });
+    await api("POST", pathOf("sessions", session, "messages"), { ...message, images, delivery });
     // Whatever was typed or attached meanwhile stays.
     if (box.value.startsWith(message.text)) box.value = box.value.slice(message.text.length);
     attachments.remove(message.images);
-    onSent(message);
+    choice.selectedIndex = 0;
+    showChoice();
+    onSent(message, delivery);
   });
   element.classList.add("composer");
   box.oninput = () => keepDraft();
@@ -63,5 +91,5 @@ export function createComposer(session, buttons, onSent, signal) {
   }
   addEventListener("dragover", takeFiles, { signal });
   addEventListener("drop", takeFiles, { signal });
-  return element;
+  return { element, update };
 }

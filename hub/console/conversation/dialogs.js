@@ -1,9 +1,9 @@
-// The questions that come before a session is reconfigured, rebuilt or deleted.
+// The questions that come before a session is compacted, reconfigured, rebuilt or deleted.
 
 import { api, control, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
 import { el } from "../lib/dom.js";
-import { ask, VERBATIM } from "../lib/forms.js";
+import { ask, field, VERBATIM } from "../lib/forms.js";
 import { ApiError } from "../lib/http.js";
 import { targetFields } from "../lib/target-fields.js";
 
@@ -39,6 +39,21 @@ async function askToChange(session, { title, about, verb }, change) {
   const files = el("div", "columns", worker.field, launch.field);
   const body = [el("p", {}, about), files, container, folder, worker.notices, launch.notices];
   ask({ title, body, verb, action });
+}
+
+/** @param {Session} session */
+export function askToCompact({ id }) {
+  const about =
+    "A summary replaces the conversation so far. The model keeps your messages, pins, " +
+    "its plan and its latest steps, and can search the rest.";
+  const focus = el("input", { placeholder: "Keep the API decisions" });
+  const hint = "Optional. What the summary should give most room to.";
+  ask({
+    title: "Compact the conversation",
+    body: [el("p", {}, about), field("Focus", focus, hint)],
+    verb: "Compact",
+    action: () => control(id, "compact", { focus: focus.value }),
+  });
 }
 
 /** @param {Session} session */

@@ -4,14 +4,14 @@ import { cost, tokensOf } from "../lib/amounts.js";
 import { control } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { APPROVAL_MODES, statusOf, titleOf } from "../lib/sessions.js";
-import { askToApply, askToDelete, askToRebuild } from "./dialogs.js";
+import { askToApply, askToCompact, askToDelete, askToRebuild } from "./dialogs.js";
 import { askToSwitch } from "./model-dialog.js";
 
-/** @import {ModelName, Session} from "../lib/types.js" */
+/** @import {Attempt, ModelName, Session} from "../lib/types.js" */
 
 /**
  * @param {Session} session
- * @param {(action: () => unknown) => void} attempt Runs an action and shows its failure.
+ * @param {Attempt} attempt
  * @param {() => ModelName | undefined} currentModel
  */
 export function createHeader(session, attempt, currentModel) {
@@ -32,7 +32,7 @@ export function createHeader(session, attempt, currentModel) {
   }
 
   item("Switch model…", () => askToSwitch(session, currentModel()));
-  item("Compact", () => control(session.id, "compact"));
+  item("Compact…", () => askToCompact(session));
   const stop = item("Stop", () => control(session.id, "stop"));
   item("Apply configuration…", () => askToApply(session));
   item("Rebuild…", () => askToRebuild(session));

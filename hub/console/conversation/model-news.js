@@ -1,5 +1,7 @@
 // Decides what to say when the model changes, so that each switch is told once.
 
+import { count } from "../lib/amounts.js";
+
 /** @import {ModelName} from "../lib/types.js" */
 
 /** @param {ModelName | undefined} name */
@@ -28,10 +30,13 @@ export class ModelNews {
 
   /**
    * Returns "" if this is no news.
-   * @param {ModelName} name
+   * @param {ModelName & {learned_window?: number}} name
    */
   use(name) {
     const label = labelOf(name);
+    if (name.learned_window) {
+      return `The window of ${label} turned out smaller: about ${count(name.learned_window)} tokens`;
+    }
     const isChosen = label === labelOf(this.#chosen);
     const isChange = this.#inUse && label !== labelOf(this.#inUse);
     const isTold = isChosen || name.provider === this.fallback;

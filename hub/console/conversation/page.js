@@ -11,7 +11,7 @@ import { createHeader } from "./header.js";
 import { createScroller } from "./scroller.js";
 import { Transcript } from "./transcript.js";
 
-/** @import {Delta, Input, Page, Session, StoredEvent} from "../lib/types.js" */
+/** @import {Attempt, Delivery, Delta, Input, Page, Session, StoredEvent} from "../lib/types.js" */
 
 /**
  * What the Hub warned of when this tab created a session, by its id.
@@ -36,13 +36,11 @@ export async function conversationPage(id, signal) {
   let [session, outbox] = await Promise.all([api("GET", path), api("GET", `${path}/outbox`)]);
 
   const attempts = new Attempts();
-  const order = (/** @type {string} */ verb) => () => attempts.run(() => control(id, verb));
-  const transcript = new Transcript(id, order("continue"), signal);
-  const header = createHeader(
-    session,
-    (action) => attempts.run(action),
-    () => transcript.models.current,
-  );
+  /** @type {Attempt} */
+  const attempt = (action) => attempts.run(action);
+  const order = (/** @type {string} */ verb) => () => attempt(() => control(id, verb));
+  const transcript = new Transcript(id, attempt, signal);
+  const header = createHeader(session, attempt, () => transcript.models.current);
   for (const input of outbox.inputs) transcript.requests.add(input);
   const cancel = button("Cancel run", order("cancel"));
   const stopJobs = button("Stop jobs", order("stop-jobs"));
@@ -55,18 +53,29 @@ export async function conversationPage(id, signal) {
   const entries = [transcript.element, activity, queue, connect.element, noWorker];
   const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
   const composer = createComposer(id, [stopJobs, cancel], showSent, signal);
-  const footer = el("footer", "column", attempts.element, composer);
+  const footer = el(
+    "footer",
+    "column",
+    transcript.plan.element,
+    attempts.element,
+    composer.element,
+  );
 
-  /** @param {import("./composer.js").Draft} message */
-  function showSent({ id, text, images }) {
+  /**
+   * @param {import("./composer.js").Draft} message
+   * @param {Delivery} delivery
+   */
+  function showSent({ id, text, images }, delivery) {
     const previews = images.map(({ preview }) => preview);
-    transcript.requests.add({ id, text, kind: "message" }, previews);
+    transcript.requests.add({ id, text, delivery, kind: "message" }, previews);
     scroller.toEnd();
   }
 
   function showState() {
     const isBusy = session.status === "running" || session.status === "waiting";
     cancel.hidden = !isBusy;
+    composer.update(isBusy);
+    queue.classList.toggle("behind-run", isBusy);
     stopJobs.hidden = isBusy || transcript.jobs.size === 0;
     const isAwaited = session.target === "manual" && session.status === "starting";
     const doing = session.retry ? "" : (ACTIVITIES.get(session.status) ?? "");

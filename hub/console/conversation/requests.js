@@ -1,46 +1,161 @@
-// The user's requests. Each waits in a queue under the transcript until its run starts.
+// The user's requests. Each waits in a queue under the transcript until it begins.
 
-import { el } from "../lib/dom.js";
+import { api, pathOf } from "../lib/api.js";
+import { button, el, fill } from "../lib/dom.js";
+import { ask } from "../lib/forms.js";
 import { storedThumbnail } from "./pictures.js";
 import { clipped } from "./text.js";
+
+/** @import {Attempt, Input} from "../lib/types.js" */
+/** @import {Pins} from "./pins.js" */
 
 const LABELS = new Map([
   ["continue", "Continue the work"],
   ["compact", "You asked to compact"],
+  ["wake", "The agent goes on because a job ended"],
 ]);
+
+const WAITS = { queue: "Queued", steer: "Joins at the next step", interrupt: "Interrupting" };
+
+/**
+ * @param {Input} request
+ * @param {Input} change
+ * @returns {Input} Its `seq` is that of the event with its text.
+ */
+function edited(request, { text, delivery, seq }) {
+  const said = typeof text === "string" && { text, seq };
+  return { ...request, ...said, delivery: delivery ?? request.delivery };
+}
+
+/** @param {Input} request */
+function contentOf({ kind, text, focus }) {
+  if (kind === "message") return text?.trim() && clipped("message", text);
+  return el("span", "hint", LABELS.get(kind), focus && `, with this focus: ${focus}`);
+}
 
 export class Requests {
   element = el("div", "entries queue");
   /**
-   * Null once its run has started: the answer to a POST may come later than that.
-   * @type {Map<string, HTMLElement | null>}
+   * As the log has them, or as they were sent. Null once one has left the queue: the answer to a
+   * POST may come later than that.
+   * @type {Map<string, {input: Input, element: HTMLElement, pictures: HTMLElement} | null>}
    */
   #known = new Map();
+  /**
+   * Edits and withdrawals that the Hub holds for the worker. Null once they are logged.
+   * @type {Map<string, Input | null>}
+   */
+  #changes = new Map();
+  #session;
+  #attempt;
+  #pins;
 
   /**
-   * Ignores an id that it has seen, and input that gets no run of its own.
-   * @param {import("../lib/types.js").Input} input
-   * @param {HTMLElement[]} [previews] Of the images in a message that this tab has just sent.
+   * @param {string} session
+   * @param {Attempt} attempt
+   * @param {Pins} pins
    */
-  add({ id, kind, text, images = [] }, previews) {
-    if (this.#known.has(id)) return;
-    const label = LABELS.get(kind);
-    const content = text?.trim() ? clipped("message", text) : label && el("span", "hint", label);
-    const thumbnails = previews ?? images.map(storedThumbnail);
-    const pictures = thumbnails.length > 0 && el("div", "pictures", ...thumbnails);
-    if (!content && !pictures) return;
-    const request = el("div", "request", pictures, content, el("span", "hint", "Queued"));
-    this.#known.set(id, this.element.appendChild(request));
+  constructor(session, attempt, pins) {
+    this.#session = session;
+    this.#attempt = attempt;
+    this.#pins = pins;
   }
 
   /**
-   * Takes a request out of the queue, for the transcript.
-   * @param {string} id
+   * Takes input from the log, from the Hub's outbox or from this tab, in any order. Only the log's
+   * has a `seq`.
+   * @param {Input} input
+   * @param {HTMLElement[]} [previews] Of the images in a message that this tab has just sent.
    */
-  start(id) {
-    const request = this.#known.get(id);
+  add(input, previews) {
+    const { id, kind, seq, images = [] } = input;
+    if (kind === "edit" || kind === "withdraw") return this.#change(input);
+    if (kind !== "message" && !LABELS.has(kind)) return;
+    const known = this.#known.get(id);
+    if (known && seq) {
+      known.input = input;
+    } else if (known === undefined) {
+      const pictures = el("div", "pictures", ...(previews ?? images.map(storedThumbnail)));
+      const element = this.element.appendChild(el("div", "request"));
+      this.#known.set(id, { input, element, pictures });
+    }
+    this.#showWaiting(id);
+  }
+
+  /**
+   * Takes a request out of the queue, for the transcript. A change that is not logged by now came
+   * too late.
+   * @param {string} id
+   * @param {string} [remark]
+   */
+  start(id, remark) {
+    const known = this.#known.get(id);
     this.#known.set(id, null);
-    request?.lastChild?.remove();
-    return request;
+    if (!known) return "";
+    const { input, element, pictures } = known;
+    const pin = input.seq && input.text?.trim() ? this.#pins.control(input.seq, true) : "";
+    const footer = (remark || pin) && el("div", "row", remark && el("span", "hint", remark), pin);
+    fill(element, [pictures, contentOf(input), footer]);
+    element.hidden = false;
+    return element;
+  }
+
+  /** @param {Input} change */
+  #change(change) {
+    const { id, kind, seq, request = "" } = change;
+    const known = this.#known.get(request);
+    if (seq || !this.#changes.has(id)) this.#changes.set(id, seq ? null : change);
+    if (known && seq && kind === "edit") known.input = edited(known.input, change);
+    if (seq && kind === "withdraw") {
+      known?.element.remove();
+      this.#known.set(request, null);
+    }
+    this.#showWaiting(request);
+  }
+
+  /** @param {string} id */
+  #showWaiting(id) {
+    const known = this.#known.get(id);
+    if (!known) return;
+    let { input } = known;
+    for (const change of this.#changes.values()) {
+      if (change?.request !== id) continue;
+      if (change.kind === "withdraw") known.element.hidden = true;
+      else input = edited(input, change);
+    }
+    const { kind, text } = input;
+    const delivery = input.delivery ?? "queue";
+    const steer = () => this.#attempt(() => this.#send("PATCH", id, { delivery: "steer" }));
+    const footer = el(
+      "div",
+      "row",
+      el("span", "hint", WAITS[delivery]),
+      kind === "message" && delivery === "queue" && button("Send now", steer, "quiet steer"),
+      kind === "message" && button("Edit", () => this.#askToEdit(id, text ?? ""), "quiet"),
+      button("Withdraw", () => this.#attempt(() => this.#send("DELETE", id)), "quiet"),
+    );
+    fill(known.element, [known.pictures, contentOf(input), footer]);
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} text
+   */
+  #askToEdit(id, text) {
+    const box = el("textarea", { rows: 6, ariaLabel: "Queued message", value: text });
+    const action = () => this.#send("PATCH", id, { text: box.value });
+    ask({ title: "Edit the queued message", body: [box], verb: "Save", action });
+  }
+
+  /**
+   * A stopped worker logs nothing, so the change is read back from the outbox.
+   * @param {"PATCH" | "DELETE"} method
+   * @param {string} id
+   * @param {object} [body]
+   */
+  async #send(method, id, body) {
+    await api(method, pathOf("sessions", this.#session, "queue", id), body);
+    const { inputs } = await api("GET", pathOf("sessions", this.#session, "outbox"));
+    for (const input of inputs) this.add(input);
   }
 }

@@ -9,9 +9,9 @@ import { argumentsOf, clipped, exact, withoutTerminalCodes } from "./text.js";
 const LIVE_CHARACTERS = 16_000;
 const SUBJECT_CHARACTERS = 300;
 /** The first of these that a call has is its headline. */
-const SUBJECTS = ["command", "pattern", "path", "action"];
-/** Calls that only look stay folded, unless they fail or bring a picture. */
-const FOLDED = ["read_file", "grep", "glob"];
+const SUBJECTS = ["command", "pattern", "query", "path", "action"];
+/** Calls that only look or plan stay folded, unless they fail or bring a picture. */
+const FOLDED = ["read_file", "grep", "glob", "plan", "history_search", "history_fetch"];
 
 /**
  * The look of the arguments that hold a file's text.
@@ -33,6 +33,23 @@ const STATUSES = {
   unknown: "Outcome unknown",
 };
 
+/**
+ * What a call is about.
+ * @param {Call} call
+ */
+export function subjectOf({ name, arguments: json }) {
+  const given = argumentsOf(json);
+  if (name === "history_fetch" && given.has("event")) return `Event ${given.get("event")}`;
+  const steps = name === "plan" && given.has("steps") && JSON.parse(json).steps;
+  if (Array.isArray(steps)) return steps.length === 1 ? "1 step" : `${steps.length} steps`;
+  return given.get(subjectKey(given)) ?? "";
+}
+
+/** @param {Map<string, string>} given */
+function subjectKey(given) {
+  return SUBJECTS.find((each) => given.has(each)) ?? "";
+}
+
 export class ToolCard {
   #status = el("span");
   #decision = el("span", "hint");
@@ -41,12 +58,12 @@ export class ToolCard {
   #output = "";
 
   /** @param {Call} call */
-  constructor({ name, arguments: json }) {
-    const given = argumentsOf(json);
-    const key = SUBJECTS.find((each) => given.has(each)) ?? "";
-    const subject = given.get(key) ?? "";
+  constructor(call) {
+    const { name } = call;
+    const given = argumentsOf(call.arguments);
+    const subject = subjectOf(call);
     const headline = subject.split("\n", 1)[0].slice(0, SUBJECT_CHARACTERS);
-    if (headline === subject) given.delete(key);
+    if (headline === subject) given.delete(subjectKey(given));
 
     const summary = el(
       "summary",

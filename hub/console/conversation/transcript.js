@@ -1,19 +1,23 @@
 // Turns a session's events into entries. It only appends or touches the entry that an event is
 // about, and never measures the page.
 
-import { cost, count, tokensOf } from "../lib/amounts.js";
+import { cost, tokensOf } from "../lib/amounts.js";
+import { control } from "../lib/api.js";
 import { button, el, notice } from "../lib/dom.js";
 import { approvalCard } from "./approval-card.js";
 import { budgetCard } from "./budget-card.js";
+import { CompactionMarker, Trimmings } from "./compaction.js";
 import { ModelNews } from "./model-news.js";
 import { Outage } from "./outage.js";
+import { Pins } from "./pins.js";
+import { Plan } from "./plan.js";
 import { Fold, Prose } from "./prose.js";
 import { Requests } from "./requests.js";
 import { exact } from "./text.js";
 import { ToolCard } from "./tool-card.js";
 
-/** @import {Approval, BudgetReached, Compaction, Delta} from "../lib/types.js" */
-/** @import {Reply, RunEnd, StoredEvent} from "../lib/types.js" */
+/** @import {Approval, Attempt, BudgetReached, Compaction, Delta} from "../lib/types.js" */
+/** @import {Reply, RunEnd, Shrinking, StoredEvent} from "../lib/types.js" */
 
 const OUTCOMES = new Map([
   ["cancelled", "Cancelled"],
@@ -52,7 +56,8 @@ class ReplyEntry {
 }
 
 export class Transcript {
-  requests = new Requests();
+  requests;
+  plan = new Plan();
   models = new ModelNews();
   element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
   /** The last event shown. */
@@ -68,8 +73,10 @@ export class Transcript {
   #approval;
   /** @type {ReplyEntry | undefined} */
   #draft;
-  /** @type {Fold | undefined} */
+  /** @type {CompactionMarker | undefined} */
   #compaction;
+  /** @type {Trimmings | undefined} Since the run began, or since its last compaction. */
+  #trimmings;
   /** @type {Outage | undefined} Until a model call succeeds or the run ends. */
   #outage;
   /** @type {BudgetReached | undefined} In this run. */
@@ -78,18 +85,21 @@ export class Transcript {
   #budgetCard;
   #hasReply = false;
   #continue;
+  #pins;
   #session;
   #signal;
 
   /**
    * @param {string} session
-   * @param {() => void} onContinue
+   * @param {Attempt} attempt
    * @param {AbortSignal} signal
    */
-  constructor(session, onContinue, signal) {
+  constructor(session, attempt, signal) {
     this.#session = session;
     this.#signal = signal;
-    this.#continue = button("Continue", onContinue);
+    this.#continue = button("Continue", () => attempt(() => control(session, "continue")));
+    this.#pins = new Pins(session, attempt);
+    this.requests = new Requests(session, attempt, this.#pins);
   }
 
   /** @param {StoredEvent | Delta} message */
@@ -115,7 +125,12 @@ export class Transcript {
   #show(event) {
     switch (event.type) {
       case "input":
+        if (event.kind === "unpin" && event.message) return this.#pins.set(event.message, false);
         return this.requests.add(event);
+      case "pinned":
+        return this.#pins.set(event.message, true);
+      case "steered":
+        return this.element.append(this.requests.start(event.input, "Joined the run"));
       case "run_started":
         return this.#startRun(event.input);
       case "reply":
@@ -153,6 +168,10 @@ export class Transcript {
         return this.#startJob(event.job, event.command);
       case "job_ended":
         return this.#endJob(event.job, event.status);
+      case "plan_changed":
+        return this.plan.show(event.steps);
+      case "trimmed":
+        return this.#trim(event);
       case "compaction_started":
         return this.#startCompaction();
       case "compacted":
@@ -190,16 +209,18 @@ export class Transcript {
     this.#continue.remove();
     this.#budgetCard?.remove();
     this.#reached = undefined;
+    this.#trimmings = undefined;
     this.models.fallback = "";
     this.#hasReply = false;
-    this.element.append(this.requests.start(input) ?? "");
+    this.element.append(this.requests.start(input));
   }
 
-  /** @param {Reply} reply */
-  #reply({ text, reasoning, calls }) {
+  /** @param {Reply & {seq: number}} reply */
+  #reply({ seq, text, reasoning, calls }) {
     if (text.trim() || reasoning.trim()) {
       this.#openDraft().write("reasoning", reasoning, true);
       this.#openDraft().write("text", text, true);
+      if (text.trim()) this.#openDraft().element.append(this.#pins.control(seq, !calls.length));
       this.#draft = undefined;
     }
     this.#dropDraft();
@@ -275,20 +296,28 @@ export class Transcript {
     this.element.append(el("p", "aside", `Job ${job} ended: ${status}`));
   }
 
+  /** @param {Shrinking} trimmed */
+  #trim(trimmed) {
+    if (!this.#trimmings) {
+      this.#trimmings = new Trimmings();
+      this.element.append(this.#trimmings.element);
+    }
+    this.#trimmings.add(trimmed);
+  }
+
   #startCompaction() {
     this.#endOutage();
     this.#dropDraft();
     this.#compaction?.element.remove();
-    this.#compaction = new Fold("compaction", "Compacting the conversation…");
+    this.#compaction = new CompactionMarker();
     this.element.append(this.#compaction.element);
     return this.#compaction;
   }
 
   /** @param {Compaction} compaction */
-  #endCompaction({ summary, tokens_before, tokens_after }) {
-    const { label, prose } = this.#compaction ?? this.#startCompaction();
-    label.textContent = `Compacted from about ${count(tokens_before)} to ${count(tokens_after)} tokens`;
-    prose.write(summary, true);
+  #endCompaction(compaction) {
+    (this.#compaction ?? this.#startCompaction()).finish(compaction);
+    this.#trimmings = undefined;
     this.#endOutage();
     this.#compaction = undefined;
   }

@@ -20,7 +20,7 @@ export async function sendSignedIn(path, options) {
 }
 
 /**
- * @param {"GET" | "POST" | "PUT" | "DELETE"} method
+ * @param {"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} method
  * @param {string} path Under `/api/`.
  * @param {object} [body]
  */

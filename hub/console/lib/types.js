@@ -11,14 +11,39 @@
  * @typedef {{text: string, reasoning: string, calls: Call[]}} Reply
  * @typedef {{outcome: string, text: string, usage: Usage, cost_usd: number | null,
  *   error?: Failure}} RunEnd
- * @typedef {{summary: string, tokens_before: number, tokens_after: number}} Compaction
  * @typedef {{attempt: number, delay_ms: number, error: Failure}} Retry
  * @typedef {{from: string, to: string, error: Failure}} Fallback
  * @typedef {{provider: string, model: string}} ModelName
  * @typedef {{name: string, media_type: string, data: string}} Picture
- * @typedef {{id: string, kind: string, text?: string, images?: Picture[]}} Input
+ * @typedef {"queue" | "steer" | "interrupt"} Delivery
  * @typedef {{tokens: number | null, usd: number | null}} Limit
  * @typedef {{scope: "request" | "session" | "day", limit: Limit}} BudgetReached
+ */
+
+/**
+ * @typedef {object} Input
+ * @property {string} id
+ * @property {string} kind
+ * @property {number} [seq] Once it is logged.
+ * @property {string | null} [text]
+ * @property {Picture[]} [images]
+ * @property {Delivery | null} [delivery]
+ * @property {string} [focus] Of a `compact`.
+ * @property {string} [request] What an `edit` or a `withdraw` is about.
+ * @property {number} [message] What an `unpin` is about.
+ */
+
+/**
+ * @typedef {{step: string, status: "pending" | "in_progress" | "done"}} PlanStep
+ * @typedef {{text: string, standing: "open" | "done" | "cancelled" | "dropped" | "unfinished"}} Said
+ * @typedef {{tokens_before: number, tokens_after: number}} Shrinking
+ * @typedef {Shrinking & {
+ *   trigger: "manual" | "threshold" | "exchange_cap" | "turns" | "overflow",
+ *   summary: string,
+ *   kept: {messages: Said[], left_out: number, pins: {text: string}[], plan: PlanStep[],
+ *     files: string[]},
+ *   context: ({role: "user" | "tool"} | {role: "assistant"} & Reply)[],
+ * }} Compaction
  */
 
 /**
@@ -45,12 +70,14 @@
  * @typedef {{seq: number, time: string} & (
  *   | {type: "input"} & Input
  *   | {type: "run_started", input: string}
+ *   | {type: "steered", input: string}
+ *   | {type: "pinned", message: number}
  *   | {type: "reply"} & Reply
  *   | {type: "retry"} & Retry
  *   | {type: "fallback"} & Fallback
  *   | {type: "notice", text: string}
  *   | {type: "model_chosen"} & ModelName
- *   | {type: "model_in_use"} & ModelName
+ *   | {type: "model_in_use", learned_window?: number} & ModelName
  *   | {type: "amended", amendment: string}
  *   | {type: "image_described", text: string}
  *   | {type: "charged", purpose: string}
@@ -61,6 +88,8 @@
  *   | {type: "tool_result", call: string, status: ToolStatus, text: string, images?: Picture[]}
  *   | {type: "job_started", job: number, command: string}
  *   | {type: "job_ended", job: number, status: string}
+ *   | {type: "plan_changed", steps: PlanStep[]}
+ *   | {type: "trimmed"} & Shrinking
  *   | {type: "compaction_started"}
  *   | {type: "compacted"} & Compaction
  *   | {type: "rebuilt"}
@@ -108,6 +137,11 @@
 /**
  * What a route shows.
  * @typedef {{element: HTMLElement, title: string, hasUnsavedEdits?: () => boolean}} Page
+ */
+
+/**
+ * Runs an action and shows its failure.
+ * @typedef {(action: () => unknown) => unknown} Attempt
  */
 
 export {};
