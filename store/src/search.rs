@@ -32,6 +32,10 @@ impl<'a> Index<'a> {
         change.commit()
     }
 
+    pub fn has(&self, seq: Seq) -> Result<bool> {
+        self.0.prepare_cached("SELECT 1 FROM search WHERE rowid = ?")?.exists([seq as i64])
+    }
+
     pub fn forget(&self, through: Seq) -> Result<()> {
         self.0.execute("DELETE FROM search WHERE rowid <= ?", [through as i64]).map(drop)
     }

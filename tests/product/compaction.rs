@@ -51,14 +51,14 @@ fn a_final_answer_completes_and_the_next_message_survives_its_compaction() {
     let requests = site.model.requests();
     assert_eq!(texts(&requests[1])[..2], ["user: one", "assistant: first answer"]);
     let after = texts(&requests[2]);
-    assert!(after[0].ends_with("again unasked:\n\n[#3, done] one"), "{after:?}");
+    assert!(after[0].ends_with("do not redo that work:\n\n[#3, done] one"), "{after:?}");
     assert_eq!(after[1..], ["assistant: first answer", "user: two"]);
 }
 
 #[test]
 fn no_threshold_means_no_compaction_and_a_percentage_is_of_the_window() {
     for (threshold, compactions) in
-        [(Value::Null, 0), (json!(0), 0), (json!("51%"), 0), (json!("50%"), 1)]
+        [(Value::Null, 0), (json!(0), 0), (json!("53%"), 0), (json!("50%"), 1)]
     {
         let site = Site::new();
         site.configure(json!({"providers": {"p": {"context_window": 10000}}, "worker": {"auto_compact_threshold": threshold}}));
@@ -154,7 +154,7 @@ fn after_a_manual_compaction_and_a_restart_continue_resumes_from_memory() {
     fs::remove_file(site.in_session("memory.md")).unwrap();
     site.ask("/continue").completed();
     let request = site.model.last_request();
-    assert!(system(&request).ends_with("SUMMARY") && last_text(&request).contains("Go on"));
+    assert!(system(&request).ends_with("SUMMARY") && last_text(&request).contains("continue"));
     assert_eq!(site.read(site.in_session("memory.md")), "SUMMARY");
 }
 

@@ -139,6 +139,59 @@ fn no_request_overflows_in_any_format_window_or_mix_of_steps() {
 }
 
 #[test]
+fn a_long_task_the_plan_and_a_running_job_are_in_every_request_after_them() {
+    for (window, padding) in [(4096, 45), (16_384, 450)] {
+        let site = with_window("chat-completions", window, window);
+        let task = format!("{0}{RULE}{0}", "Some more of the task. ".repeat(padding));
+        site.model.will_summarise((0..100).map(|_| say(&"Useless. ".repeat(300))));
+        site.model.will([
+            call("plan", json!({"steps": [{"step": "Weigh the pears"}]})),
+            call("shell", json!({"command": "sleep 600", "wait": 0})),
+        ]);
+        site.model.will(
+            (0..80)
+                .map(|n| printing(n, window as usize / 200).thinking("Hm."))
+                .chain([say("done")]),
+        );
+        let events = site.ask(&task).completed().events;
+        let job = format!("ob {}: ", of_type(&events, "job_started")[0]["job"]);
+        for request in &site.model.received()[2..] {
+            assert_has(&request.raw, &[&task, "Weigh the pears", &job]);
+        }
+        assert!(count(&events, "trimmed") > 3 && site.model.faults().is_empty());
+    }
+}
+
+#[test]
+fn in_the_smallest_window_no_shape_of_step_fails_the_run_or_hides_its_result() {
+    let shapes: [fn(usize) -> Step; 3] = [
+        |n| printing(n, 30).thinking(&"Let me think about it. ".repeat(300)),
+        |n| shell(&format!("echo crate {n} holds; # {}", "a long script ".repeat(600))),
+        |n| {
+            calls(&vec![
+                ("shell", json!({"command": format!("yes crate {n} holds | head -99")}));
+                14 + n
+            ])
+        },
+    ];
+    for shape in shapes {
+        let site = with_window("chat-completions", 4096, 4096);
+        site.model.will((0..12).map(shape).chain([say("done")]));
+        site.ask(TASK).completed();
+        let mut replies = site.model.requests();
+        replies.retain(|request| !last_text(request).contains("handoff summary"));
+        replies[1..].iter().zip(0..).for_each(|(request, n)| {
+            assert!(
+                last_text(request).contains(&format!("crate {n} holds"))
+                    || last_text(request).contains("history_fetch"),
+                "{request}"
+            );
+        });
+        assert_eq!(site.model.faults(), [""; 0]);
+    }
+}
+
+#[test]
 fn a_window_of_a_million_is_trimmed_once_and_needs_no_summary() {
     let site = with_window("chat-completions", 1_000_000, 1_000_000);
     site.model.forget();

@@ -32,7 +32,7 @@ fn three_useless_summaries_lose_no_message_plan_job_or_changed_file() {
     let (sent, job) =
         (texts(&site.model.last_request()), &of_type(&events, "job_started")[0]["job"]);
     let expected = format!(
-        "again unasked:\n\n[#3, done] Always use tabs.\n\n[#8, not finished] Paint it red.\n\n\
+        "do not redo that work:\n\n[#3, done] Always use tabs.\n\n[#8, not finished] Paint it red.\n\n\
          Your plan:\n\n[done] Look\n[in progress] Paint\n[pending] Dry\n\n\
          Jobs that are still running, and not to be started again:\n\nJob {job}: sleep 600\n\n\
          Files that you changed, latest first:\n\na/b.txt\n\n\
@@ -40,6 +40,30 @@ fn three_useless_summaries_lose_no_message_plan_job_or_changed_file() {
     );
     assert_has(&sent[0], &[&expected]);
     assert_eq!(sent.last().unwrap(), "tool: step 4\n[exit status 0]");
+}
+
+#[test]
+fn the_task_that_an_interrupt_or_a_wake_continues_is_not_called_off() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    hub.configure(json!({"worker": {"auto_compact_threshold": 5000}}));
+    let background = call("shell", json!({"command": UNTIL_GO, "wait": 0}));
+    site.model.will([Step::Stall(""), background, say("waiting").using(6000), say("deployed")]);
+    let id = hub.session("approve", "Port the app.");
+    site.model.wait_for_requests(1);
+    hub.post(
+        &format!("sessions/{id}/messages"),
+        json!({"text": "Use pnpm, then deploy.", "delivery": "interrupt"}),
+    );
+    hub.finished(&id, 2);
+    site.write("work/go", "");
+    hub.finished(&id, 3);
+    let sent = texts(&site.model.last_request());
+    assert_has(
+        &sent[0],
+        &["not finished] Port the app.", "open request:\n\nUse pnpm, then deploy."],
+    );
+    assert_has(sent.last().unwrap(), &["has ended"]);
 }
 
 #[test]
@@ -101,7 +125,7 @@ fn of_very_many_messages_the_first_and_the_latest_are_kept() {
 fn search_finds_parts_of_names_paths_short_words_and_what_was_written_on_either_backend() {
     for backend in ["sqlite", "json"] {
         let site = Site::with(json!({"persistence": {"backend": backend}}));
-        site.write("work/a", "MAX_RETRY_COUNT = 7\nsee src/net/http_client.rs:40\n数据库密码在保险箱\nÉcole \"quoted\" (50%)");
+        site.write("work/a", "MAX_RETRY_COUNT = 7\nsee src/net/http_client.rs:40\n数据库密码在保险箱\nİstanbul\nÉcole \"quoted\" (50%)");
         site.results_of([
             shell("cat a"),
             call("write_file", json!({"path": "b", "content": "one\ntab\there"})),
@@ -116,6 +140,7 @@ fn search_finds_parts_of_names_paths_short_words_and_what_was_written_on_either_
             ("what was the MAX_RETRY_COUNT?", "MAX_RETRY_COUNT = 7"),
             ("tab\there", "tab\there"),
             ("zzzz* AND (", "ok: [History] "),
+            ("İstanbul", "İstanbul"),
             ("qqqq", "Nothing matches."),
             ("qqqq", "Nothing matches."),
             ("ab", "error: [History] Give from 3 letters"),

@@ -140,20 +140,39 @@ fn what_is_withdrawn_from_a_stopped_session_never_runs() {
     let hub = Hub::start(&site);
     site.model.will([Step::Stall(""), say("b")]);
     let id = hub.session("ask", "go");
-    ["a", "b"].iter().for_each(|name| send(&hub, &id, name, "queue"));
+    ["withdrawn", "b"].iter().for_each(|name| send(&hub, &id, name, "queue"));
     wait_until_logged(&hub, &id, 3);
     site.model.wait_for_requests(1);
     hub.tell(&id, "stop");
-    hub.ok(Method::DELETE, &format!("sessions/{id}/queue/a"), Value::Null);
+    hub.ok(Method::DELETE, &format!("sessions/{id}/queue/withdrawn"), Value::Null);
     hub.ok(Method::PATCH, &format!("sessions/{id}/queue/b"), json!({"text": "better"}));
     assert_eq!(
         (&hub.get(&format!("sessions/{id}"))["status"], queue(&hub, &id)),
         (&json!("stopped"), vec!["better".into()])
     );
+    hub.ok(Method::PUT, &format!("sessions/{id}/pins/3"), Value::Null);
+    assert_eq!(
+        hub.post(&format!("sessions/{id}/model"), json!({"provider": "p", "model": "other"}))["status"],
+        "stopped"
+    );
     hub.tell(&id, "start");
     hub.finished(&id, 2);
     hub.wait_for_status(&id, "idle");
     assert_eq!(users_texts(&site), ["go", "better"]);
+    assert_eq!(site.model.last_request()["model"], "other");
+
+    let inputs = hub
+        .events(&id)
+        .into_iter()
+        .filter(|event| event["text"] == "withdrawn" || event["text"] == "better");
+    let fetches = inputs.map(|event| call("history_fetch", json!({"event": event["seq"]})));
+    let searches =
+        ["withdrawn", "better"].map(|query| call("history_search", json!({"query": query})));
+    site.model.will(fetches.chain(searches).chain([say("done")]));
+    hub.say(&id, "look");
+    let found: Vec<_> =
+        results(&hub.finished(&id, 3)).iter().map(|result| result.contains("the user")).collect();
+    assert_eq!(found, [false, true, false, true]);
 }
 
 #[test]
@@ -175,6 +194,30 @@ fn a_silent_job_costs_no_model_call_until_it_ends_and_then_wakes_the_agent_once(
     assert_has(last_text(&site.model.last_request()), &["has ended (exit status 0)"]);
     hub.say(&id, "and?");
     assert_eq!(fields(&hub.finished(&id, 3), "input", "kind"), ["message", "wake", "message"]);
+}
+
+#[test]
+fn a_job_that_ends_before_a_queued_compaction_still_wakes_the_agent() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let answer = Step::then(move |_| released.recv().map(|()| say("waiting")).unwrap());
+    site.model.will([
+        call("shell", json!({"command": UNTIL_GO, "wait": 0})),
+        answer,
+        say("it has ended"),
+    ]);
+    let id = hub.session("approve", "go");
+    site.model.wait_for_requests(2);
+    site.write("work/go", "");
+    wait_until_dead(&site.pids(1));
+    hub.tell(&id, "compact");
+    wait_until_logged(&hub, &id, 2);
+    release.send(()).unwrap();
+    assert_eq!(
+        fields(&hub.finished(&id, 3), "run_finished", "text"),
+        ["waiting", "", "it has ended"]
+    );
 }
 
 #[test]

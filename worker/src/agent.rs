@@ -5,8 +5,8 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 use simplex_models::Model;
 use simplex_schemas::{
     event::{
-        Action, Amount, Delivery, Event, Failure, FailureKind, Message, ModelInUse, Purpose, Reply,
-        Spend, Stop,
+        Action, Amount, Event, Failure, FailureKind, Message, ModelInUse, Purpose, Reply, Spend,
+        Stop,
     },
     settings::{Setup, Threshold},
 };
@@ -18,6 +18,7 @@ use crate::{
     attempt::Question,
     budget::Purse,
     gate::Gate,
+    kept,
     log::Log,
     pace::Pace,
     prompt,
@@ -159,29 +160,28 @@ impl Agent<'_> {
 
     fn continuation(&self) -> Result<Event, Failure> {
         let state = self.log.state();
-        match (state.context.messages.is_empty(), &state.summary) {
-            (true, None) => Err(FailureKind::InvalidRequest
-                .because("There is nothing to continue. Send a message.")),
-            (_, Some(_)) if !state.context.has_reply => {
-                Ok(prompt::note(&self.setup.settings.prompts.resume))
-            }
-            _ => {
-                let recent = state.context.messages.iter().rev().filter_map(Message::content);
-                let was_warned = recent.take(50).any(|content| content.text.ends_with(WRAP_UP));
-                let more = if was_warned { " There is budget for that now." } else { "" };
-                Ok(prompt::note(&format!(
-                    "The user asks you to continue from where you stopped.{more}"
-                )))
-            }
+        if state.context.messages.is_empty() {
+            return Err(FailureKind::InvalidRequest
+                .because("There is nothing to continue. Send a message."));
         }
+        let mut text = "The user asks you to continue from where you stopped.".to_owned();
+        let recent = state.context.messages.iter().rev().filter_map(Message::content);
+        if recent.take(50).any(|content| content.text.ends_with(WRAP_UP)) {
+            text += " There is budget for that now.";
+        }
+        if state.summary.is_some()
+            && !state.context.has_reply
+            && kept::open(&state.kept).next().is_some()
+        {
+            text = format!("{text} {}", self.setup.settings.prompts.resume);
+        }
+        Ok(prompt::note(&text))
     }
 
     /// Returns whether there was any.
     fn take_steering(&self) -> Result<bool, StoreError> {
-        let steering: Vec<_> = self.log.state().queue.delivered(Delivery::Steer).collect();
-        steering
-            .into_iter()
-            .try_fold(false, |_, input| self.log.append(Event::Steered { input }).map(|_| true))
+        let steering = self.log.state().queue.steering();
+        steering.into_iter().try_fold(false, |_, steered| self.log.append(steered).map(|_| true))
     }
 
     /// Whether a reply was cut off only because the window was full, which compaction will mend.

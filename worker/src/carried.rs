@@ -3,10 +3,13 @@
 
 use simplex_schemas::event::{Content, Kept, Message, PlanStep, Said, Standing};
 
-use crate::{prompt, state::State, weight};
+use crate::{kept, room::Room, state::State, weight};
 
-const OPENING: &str = "The conversation so far was replaced by the summary under \"Memory\". \
-    history_search and history_fetch still reach all of it.";
+/// Shares of the room: for the summary and this message, for the open request and the pins, and for
+/// the rest however long those are.
+pub(crate) const MEMORY_SHARE: f64 = 0.72;
+const VITAL_SHARE: f64 = 0.62;
+const LEAST_SHARE: f64 = 0.08;
 
 /// Of the user's earlier messages, each keeps at least this weight, and all together at most that.
 const LEAST_SAID: u64 = 80;
@@ -32,6 +35,13 @@ impl Draft {
         Some(section)
     }
 
+    /// The plan gets `part` of what is left.
+    fn work_in_hand(&mut self, state: &State, part: f64) {
+        self.list("Your plan", state.kept.plan.iter().map(PlanStep::to_string).collect(), part);
+        let jobs = state.jobs.iter().map(|(job, (_, command))| format!("Job {job}: {command}"));
+        self.list("Jobs that are still running, and not to be started again", jobs.collect(), part);
+    }
+
     /// Each line is cut alike if they take more than `part` of what is left.
     fn list(&mut self, title: &str, lines: Vec<String>, part: f64) {
         let share =
@@ -42,26 +52,60 @@ impl Draft {
     }
 }
 
-/// Returns what to remember from here on, and the message, within the weight `room`. The user's
-/// messages in `unanswered` follow it by themselves. `resume` ends it if a request is open.
+/// The plan and the running jobs within the weight `room`, if there are any.
+pub(crate) fn work_in_hand(state: &State, room: u64) -> Option<String> {
+    let mut draft = Draft { sections: Vec::new(), left: room };
+    draft.work_in_hand(state, 0.7);
+    (!draft.sections.is_empty()).then(|| draft.sections.join("\n\n"))
+}
+
+/// The weight of the open request and the pins, as far as they have room.
+pub(crate) fn vital_weight(state: &State, room: &Room) -> u64 {
+    let texts = kept::open(&state.kept)
+        .map(|said| &said.text)
+        .chain(state.kept.pins.iter().map(|pin| &pin.text));
+    texts.map(|text| weight::of_text(text)).sum::<u64>().min(room.ample_share(VITAL_SHARE))
+}
+
+/// What the message has room for.
+pub(crate) struct Allowance {
+    /// The open request and the pins come first, and may take this.
+    vital: u64,
+    /// For everything, but that `least` is left for the rest whatever those take.
+    all: u64,
+    least: u64,
+}
+
+impl Allowance {
+    pub fn beside_summary(room: &Room, summary: u64) -> Self {
+        let all = room.ample_share(MEMORY_SHARE).saturating_sub(summary);
+        Self { vital: room.ample_share(VITAL_SHARE), all, least: room.ample_share(LEAST_SHARE) }
+    }
+
+    pub fn of(weight: u64) -> Self {
+        Self { vital: weight / 2, all: weight, least: 0 }
+    }
+}
+
+/// Returns what to remember from here on, and the text with its images. The user's messages in
+/// `unanswered` follow it by themselves. `resume` ends it if a request is open.
 pub(crate) fn write(
     state: &State,
     unanswered: &[Message],
-    room: u64,
+    room: &Allowance,
     resume: Option<&str>,
-) -> (Kept, Message) {
+) -> (Kept, Content) {
     let mut kept = state.kept.clone();
-    let mut draft =
-        Draft { sections: Vec::new(), left: room.saturating_sub(weight::of_text(OPENING)) };
+    let mut draft = Draft { sections: Vec::new(), left: room.all };
     let follows =
         |said: &Said| unanswered.iter().any(|message| message.said_at() == Some(said.seq));
-    let open: Vec<_> = crate::kept::open(&state.kept).filter(|said| !follows(said)).collect();
+    let open: Vec<_> = kept::open(&state.kept).filter(|said| !follows(said)).collect();
     let pins: Vec<_> =
         kept.pins.iter().filter(|pin| open.iter().all(|said| said.seq != pin.message)).collect();
 
     let vital = open.iter().map(|said| &said.text).chain(pins.iter().map(|pin| &pin.text));
-    let share = weight::fair_share(vital.map(|text| weight::of_text(text)), draft.part(0.7))
-        .max(LEAST_SAID);
+    let share =
+        weight::fair_share(vital.map(|text| weight::of_text(text)), room.vital).max(LEAST_SAID);
     let request = open.iter().map(|said| weight::clip(&said.text, share, Some(said.seq)));
     let request = draft.section("The user's open request", request.collect(), "\n\nAnd then: ");
     let pins = pins.iter().map(|pin| {
@@ -69,9 +113,8 @@ pub(crate) fn write(
     });
     let pins = draft.section("Pinned by the user, to hold throughout", pins.collect(), "\n\n");
 
-    draft.list("Your plan", kept.plan.iter().map(PlanStep::to_string).collect(), 0.4);
-    let jobs = state.jobs.iter().map(|(job, (_, command))| format!("Job {job}: {command}"));
-    draft.list("Jobs that are still running, and not to be started again", jobs.collect(), 0.3);
+    draft.left = draft.left.max(room.least);
+    draft.work_in_hand(state, 0.4);
     let mut files_left = draft.part(0.3);
     let files = kept.files.iter().rev().take_while(|path| {
         files_left.checked_sub(weight::of_text(path) + 1).map(|left| files_left = left).is_some()
@@ -79,7 +122,8 @@ pub(crate) fn write(
     draft.list("Files that you changed, latest first", files.cloned().collect(), 1.0);
 
     let earlier = earlier_messages(&mut kept, draft.part(0.6).min(MAX_EARLIER));
-    let title = "The user's earlier messages. Rules in them still hold, but do not take up their tasks again unasked";
+    let title = "The user's earlier messages. Their rules still hold, and later ones may build on them. You have \
+                 answered those marked done, so do not redo that work";
     let earlier = draft.section(title, earlier, "\n\n");
     let mut content = Content::new(
         None,
@@ -91,10 +135,10 @@ pub(crate) fn write(
     });
 
     let resume = resume.filter(|_| request.is_some()).map(str::to_owned);
-    let opening = [prompt::from_worker(OPENING)].into_iter().chain(earlier).chain(pins);
-    content.text =
-        opening.chain(draft.sections).chain(request).chain(resume).collect::<Vec<_>>().join("\n\n");
-    (kept, Message::User(content))
+    let sections =
+        earlier.into_iter().chain(pins).chain(draft.sections).chain(request).chain(resume);
+    content.text = sections.collect::<Vec<_>>().join("\n\n");
+    (kept, content)
 }
 
 /// Long ones are clipped. If that is not enough, the oldest but the first are left out.
@@ -118,7 +162,13 @@ fn earlier_messages(kept: &mut Kept, room: u64) -> Vec<String> {
         .iter()
         .filter(|said| is_earlier(said))
         .map(|said| weight::of_text(&said.text) + LABEL);
-    let share = weight::fair_share(weights, room).saturating_sub(LABEL).max(LEAST_SAID);
+    // The latest is the likeliest to be what the open request is about.
+    let mut weights: Vec<_> = weights.collect();
+    let latest = kept.messages.iter().rfind(|said| is_earlier(said)).map(|said| said.seq);
+    let for_latest =
+        weights.pop().unwrap_or(0).min(room.saturating_sub(needed) + LEAST_SAID + LABEL);
+    let for_latest = for_latest.min((room / 2).max(room.saturating_sub(weights.iter().sum())));
+    let for_others = weight::fair_share(weights.into_iter(), room.saturating_sub(for_latest));
     let mut entries = Vec::new();
     for said in kept.messages.iter_mut().filter(|said| is_earlier(said)) {
         let standing = match said.standing {
@@ -126,7 +176,9 @@ fn earlier_messages(kept: &mut Kept, room: u64) -> Vec<String> {
             Standing::Cancelled | Standing::Dropped => "cancelled",
             Standing::Open | Standing::Unfinished => "not finished",
         };
-        let text = weight::clip(&said.text, share, Some(said.seq));
+        let share = if Some(said.seq) == latest { for_latest } else { for_others };
+        let text =
+            weight::clip(&said.text, share.saturating_sub(LABEL).max(LEAST_SAID), Some(said.seq));
         if kept.pins.iter().all(|pin| pin.message != said.seq) {
             entries.push(format!("[#{}, {standing}] {text}", said.seq));
         }

@@ -6,7 +6,7 @@ use simplex_schemas::event::{Compacted, Event, Failure, Message, ModelInUse, Tri
 
 use crate::{
     agent::{Agent, Halt},
-    carried,
+    carried::{self, Allowance, MEMORY_SHARE},
     memory::{self, MemoryFiles},
     pace::Pace,
     prompt,
@@ -17,9 +17,11 @@ use crate::{
     trimming, weight,
 };
 
-/// Shares of the room: for the summary, for that and what is carried over, and for the latest steps.
+const OPENING: &str = "The conversation so far was replaced by the summary under \"Memory\". \
+    history_search and history_fetch still reach all of it.";
+
+/// Shares of the room: for the summary, and for the latest steps.
 const SUMMARY_SHARE: f64 = 0.25;
-const MEMORY_SHARE: f64 = 0.75;
 const LATEST_SHARE: f64 = 0.15;
 const MAX_LATEST: u64 = 20_000;
 
@@ -37,16 +39,12 @@ impl Agent<'_> {
             return Ok(false);
         };
         if matches!(trigger, Trigger::Threshold | Trigger::Overflow) {
-            let trimmed = {
-                let state = self.log.state();
-                trimming::plan(
-                    &state.context,
-                    state.unanswered(),
-                    &room,
-                    pace.has_summarised(),
-                    pace.has_just_summarised(),
-                )
-            };
+            let trimmed = trimming::plan(
+                &self.log.state(),
+                &room,
+                pace.has_summarised(),
+                pace.has_just_summarised(),
+            );
             match trimmed {
                 // One step is over the threshold, and fits the window. The next one will trim it.
                 Some(trimmed) if trimmed.tokens_after >= trimmed.tokens_before => return Ok(false),
@@ -164,7 +162,15 @@ impl Agent<'_> {
         let state = self.log.state();
         let earlier = state.summary.as_ref().map_or(0, |(_, summary)| summary.len());
         let replaced = 4 * weight::of_messages(&state.context.messages) as usize + 2 * earlier;
-        let bytes = memory::room(replaced, room.ample_share(SUMMARY_SHARE));
+        let beside_vital =
+            room.ample_share(MEMORY_SHARE).saturating_sub(carried::vital_weight(&state, room));
+        // Even a tiny threshold has to leave room for steps, unless the prompt alone is over it.
+        let under_threshold = Some(room.share(2.0 * SUMMARY_SHARE)).filter(|&weight| weight > 0);
+        let most = room
+            .ample_share(SUMMARY_SHARE)
+            .min(beside_vital)
+            .min(under_threshold.unwrap_or(u64::MAX));
+        let bytes = memory::room(replaced, most);
         let prompts = &settings.prompts;
         let mut instruction = prompt::from_worker(if trigger == Trigger::Manual {
             &prompts.compact
@@ -185,21 +191,28 @@ impl Agent<'_> {
         let state = self.log.state();
         let before = &state.context;
         let (history, unanswered) = before.messages.split_at(state.unanswered());
-        let for_memory = room.ample_share(MEMORY_SHARE) + room.weight(room.prompt);
+        let allowance =
+            Allowance::beside_summary(room, prompt.saturating_sub(room.weight(room.prompt)));
         let resume = (trigger != Trigger::Manual).then_some(&*self.setup.settings.prompts.resume);
-        let (kept, carried) =
-            carried::write(&state, unanswered, for_memory.saturating_sub(prompt), resume);
+        let (kept, mut carried) = carried::write(&state, unanswered, &allowance, resume);
+        carried.text = prompt::from_worker(&format!("{OPENING}\n\n{}", carried.text));
+        let (carried, most) = (Message::User(carried), room.share(LATEST_SHARE).min(MAX_LATEST));
         // Whatever made the provider reject the history must not stay.
-        let start = if before.was_rejected {
-            history.len()
-        } else {
-            trimming::latest_steps(history, room.share(LATEST_SHARE).min(MAX_LATEST))
-        };
+        let start =
+            if before.was_rejected { history.len() } else { trimming::latest_steps(history, most) };
         let mut latest = history[start..].to_vec();
         simplex_models::rebase(&mut latest);
         let fixed = prompt + weight::of_message(&carried) + weight::of_messages(unanswered);
-        if fixed + weight::of_messages(&latest) > room.weight(room.ceiling) {
-            trimming::cut_down(&mut latest, room.weight(room.limit).saturating_sub(fixed));
+        if latest
+            .iter()
+            .filter_map(Message::reply)
+            .next_back()
+            .is_some_and(|reply| reply.calls.is_empty())
+        {
+            // A final answer holds no news for the model.
+            trimming::cut_down(&mut latest, room.ample_share(LATEST_SHARE).min(MAX_LATEST));
+        } else if fixed + weight::of_messages(&latest) > room.weight(room.ceiling) {
+            trimming::cut_down(&mut latest, room.weight(room.between()).saturating_sub(fixed));
         }
         let context: Vec<Message> =
             [carried].into_iter().chain(latest).chain(unanswered.to_vec()).collect();

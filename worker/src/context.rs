@@ -91,12 +91,14 @@ impl Context {
         if let Some(usage) = usage {
             self.scale = (usage.input as f64 / self.weight.max(1) as f64).clamp(1.0, 2.5);
         }
+        self.tokens = usage.map_or(self.tokens, |usage| usage.input);
+        let counted = self.tokens.saturating_add(usage.map_or(0, |usage| usage.output));
         // Providers reject an assistant message with nothing in it.
         if !reply.text.trim().is_empty() || !reply.calls.is_empty() {
             self.push(Message::Assistant(reply));
             self.has_reply = true;
         }
-        self.tokens = usage.map_or(self.tokens, |usage| usage.input.saturating_add(usage.output));
+        self.tokens = self.tokens.max(counted);
     }
 
     /// Changes messages that are already there. Of two estimates of the result, the higher counts.
@@ -112,6 +114,13 @@ impl Context {
                 .saturating_sub(self.tokens_of(before));
             self.tokens = adjusted.max(self.tokens_of(self.weight));
         }
+    }
+
+    /// Goes back to what it was, so the count stays as good as it is.
+    pub fn truncate(&mut self, count: usize) {
+        let dropped = weight::of_messages(&self.messages.split_off(count));
+        self.weight -= dropped;
+        self.tokens = self.tokens.saturating_sub(self.tokens_of(dropped));
     }
 
     pub fn describe(&mut self, image: &str, text: &str) {

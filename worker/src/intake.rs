@@ -86,7 +86,9 @@ impl Session {
                 Some(notice(format!("{MAX_PINS} messages are pinned, which is the limit.")))
             }
             Some(text) => Some(Event::Pinned(Pin { message, text })),
-            None => Some(notice(format!("Event {message} is no message that can be pinned."))),
+            None => Some(notice(format!(
+                "Event {message} cannot be pinned: it is no message, or `max_archives` has pruned it."
+            ))),
         })
     }
 

@@ -40,12 +40,18 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
                     .into()
             }
         }),
-        (12, Some(_), None) => match state.queue.delivered(Delivery::Steer).next() {
-            Some(input) => Event::Steered { input },
+        (12, Some(_), None) => match state.queue.steering().pop() {
+            Some(steered) => steered,
             None => {
                 let messages = crate::trimming::latest_steps(&state.context.messages, 50);
                 let rest_within = rng.bool().then_some(200);
-                Event::Trimmed(Trimmed { messages, rest_within, tokens_before: 0, tokens_after: 0 })
+                Event::Trimmed(Trimmed {
+                    messages,
+                    reminder: Some(text),
+                    rest_within,
+                    tokens_before: 0,
+                    tokens_after: 0,
+                })
             }
         },
         (10, ..) => {
@@ -69,7 +75,7 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
             rng.choice(events).unwrap()
         }
         (_, None, _) => match state.next_request() {
-            Some(input) => Event::RunStarted { input },
+            Some(input) => state.queue.start(input),
             None => Event::RuntimeChanged { runtime: text.clone(), text },
         },
         (_, _, Some((call, false))) => Event::ToolStarted { call: call.clone() },

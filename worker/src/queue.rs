@@ -1,7 +1,7 @@
 //! The requests that wait for a run.
 
 use simplex_schemas::{
-    event::{Action, Delivery, Input},
+    event::{Action, Delivery, Event, Input},
     id::{InputId, Seq},
 };
 
@@ -38,6 +38,23 @@ impl Queue {
     pub fn take(&mut self, id: &InputId) -> Option<Queued> {
         let at = self.0.iter().position(|queued| queued.input.id == *id)?;
         Some(self.0.remove(at))
+    }
+
+    /// The event that begins a run for this request.
+    pub fn start(&self, input: InputId) -> Event {
+        Event::RunStarted { message: self.said_at(&input), input }
+    }
+
+    /// The events by which the messages that steer join the run.
+    pub fn steering(&self) -> Vec<Event> {
+        self.delivered(Delivery::Steer)
+            .map(|input| Event::Steered { message: self.said_at(&input), input })
+            .collect()
+    }
+
+    fn said_at(&self, id: &InputId) -> Option<Seq> {
+        let queued = self.0.iter().find(|queued| queued.input.id == *id)?;
+        matches!(queued.input.action, Action::Message { .. }).then_some(queued.said_at)
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Input> {

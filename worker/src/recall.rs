@@ -78,7 +78,7 @@ impl History<'_> {
     pub async fn answer(self, question: Recall) -> Outcome {
         let answer = match question {
             Recall::Search(Search { query }) => self.search(query.trim()).await,
-            Recall::Fetch(Fetch { event, offset }) => self.fetch(event, offset.unwrap_or(0)),
+            Recall::Fetch(Fetch { event, offset }) => self.fetch(event, offset.unwrap_or(0)).await,
         };
         answer.unwrap_or_else(|error| refusal(format!("It cannot be read: {error}.")))
     }
@@ -95,34 +95,40 @@ impl History<'_> {
         while !self.cancel.is_cancelled() {
             let page = self.log.records().page(index.end()?.max(horizon))?;
             let Some(end) = page.last().map(|last| last.envelope.seq) else { return Ok(true) };
-            let entries =
-                page.iter().map(|record| record.entry()).collect::<Result<Vec<_>, _>>()?;
-            index.extend(
-                entries.into_iter().filter_map(|entry| Some((entry.seq, passage(entry.event)?.1))),
-                end,
-            )?;
+            let mut texts = Vec::new();
+            for record in &page {
+                // A message counts from when the model gets it: it may be edited or withdrawn till then.
+                let (seq, event) = match record.entry()?.event {
+                    Event::Input(_) => continue,
+                    Event::RunStarted { message: Some(seq), .. }
+                    | Event::Steered { message: Some(seq), .. } => (seq, self.log.event(seq)?),
+                    event => (record.envelope.seq, Some(event)),
+                };
+                texts.extend(event.and_then(passage).map(|(_, text, _)| (seq, text)));
+            }
+            index.extend(texts.into_iter(), end)?;
             tokio::task::yield_now().await;
         }
         Ok(false)
     }
 
     async fn search(self, query: &str) -> Result<Outcome, StoreError> {
-        let query = query.to_lowercase();
         let words =
             query.split_whitespace().map(|word| word.trim_matches(|c| "\"'`,?".contains(c)));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-        if query.len() > MAX_QUERY_BYTES || !search::can_find(&query) {
+        if query.len() > MAX_QUERY_BYTES || !search::can_find(query) {
             return Ok(refusal(format!("Give from 3 letters to {MAX_QUERY_BYTES} bytes.")));
         } else if !self.catch_up().await? {
             return Ok(Outcome::new(ToolStatus::Cancelled, "Cancelled."));
         }
         let (index, mut found) = (self.log.store.index()?, Vec::new());
-        for (phrases, wants_all) in [(&[&*query][..], true), (&words, true), (&words, false)] {
+        for (phrases, wants_all) in [(&[query][..], true), (&words, true), (&words, false)] {
             if found.is_empty() {
                 found = index.find(phrases, wants_all, CANDIDATES)?;
             }
         }
-        let mut hits = Vec::new();
+        let lower: Vec<_> = words.iter().map(|word| word.to_lowercase()).collect();
+        let (mut hits, words) = (Vec::new(), lower.iter().map(String::as_str).collect::<Vec<_>>());
         for seq in found {
             if let Some((who, text, _)) = self.log.event(seq)?.and_then(passage) {
                 let (score, lines) = best_lines(&text, &words);
@@ -148,11 +154,19 @@ impl History<'_> {
         ))
     }
 
-    fn fetch(self, seq: Seq, offset: usize) -> Result<Outcome, StoreError> {
-        if seq <= self.horizon()? {
+    async fn fetch(self, seq: Seq, offset: usize) -> Result<Outcome, StoreError> {
+        let is_carried = {
+            let kept = &self.log.state().kept;
+            kept.messages.iter().any(|said| said.seq == seq)
+                || kept.pins.iter().any(|pin| pin.message == seq)
+        };
+        let mut event = self.log.event(seq)?;
+        if event == Some(Event::Pruned) || (!is_carried && seq <= self.horizon()?) {
             return Ok(refusal(format!("Event {seq} is no longer kept.")));
+        } else if !is_carried && matches!(event, Some(Event::Input(_))) {
+            let was_heard = self.catch_up().await? && self.log.store.index()?.has(seq)?;
+            event.take_if(|_| !was_heard);
         }
-        let event = self.log.event(seq)?;
         let call =
             self.call_of(seq, event.as_ref())?.map(|call| format!("{}\n\n", spelt_out(&call)));
         let Some((who, text, images)) = event.and_then(passage) else {

@@ -46,7 +46,8 @@ fn close_everything(log: &Log, why: &str) -> Result<(), StoreError> {
     loop {
         close_unfinished(log, why)?;
         let Some(input) = log.state().next_request() else { return Ok(()) };
-        log.append(Event::RunStarted { input })?;
+        let start = log.state().queue.start(input);
+        log.append(start)?;
     }
 }
 

@@ -6,8 +6,8 @@ use crate::{prompt, state::State, weight};
 
 /// The threshold for a compaction by hand or by turns, where none is set.
 const USUAL: Threshold = Threshold::Percent(75);
-/// After a provider has refused a request as too long, the next is at most this much of it.
-const AFTER_OVERFLOW: f64 = 0.7;
+/// After a provider has refused a request as too long, the next has at most this much of its history.
+const AFTER_OVERFLOW: f64 = 0.6;
 /// A tiny threshold is no reason to cut the user's words, if the window has this many tokens for them.
 const AMPLE: u64 = 6000;
 const LEAST: u64 = 600;
@@ -38,17 +38,15 @@ impl Room {
         if state.window().is_none() {
             ceiling = ceiling.max(threshold);
         }
-        if has_overflowed {
-            ceiling = ceiling.min((context.tokens as f64 * AFTER_OVERFLOW) as u64);
-        }
         let prompt =
             weight::of_prompt(&prompt::system(&state.role, &state.runtime, None), &context.tools);
-        Self {
-            limit: threshold.min(ceiling),
-            ceiling,
-            prompt: context.tokens_of(prompt),
-            scale: context.scale,
+        let prompt = context.tokens_of(prompt);
+        if has_overflowed {
+            let history = context.tokens.saturating_sub(prompt);
+            ceiling = ceiling
+                .min(context.tokens - (history as f64 * (1.0 - AFTER_OVERFLOW)).ceil() as u64);
         }
+        Self { limit: threshold.min(ceiling), ceiling, prompt, scale: context.scale }
     }
 
     /// That part of what the prompt leaves below the limit, as a weight.
@@ -60,6 +58,11 @@ impl Room {
     pub fn ample_share(&self, part: f64) -> u64 {
         let ample = self.ceiling.saturating_sub(self.prompt).clamp(LEAST, AMPLE);
         self.share(part).max(self.weight((ample as f64 * 0.75 * part) as u64))
+    }
+
+    /// What a step that is too large is cut down to fit: its results are news, so more than the limit.
+    pub fn between(&self) -> u64 {
+        self.limit.max(self.ceiling - self.ceiling / 10)
     }
 
     pub fn weight(&self, tokens: u64) -> u64 {

@@ -44,6 +44,8 @@ pub struct Session {
     /// No run starts, since changes to the queue are on their way.
     is_held: Cell<bool>,
     pub wakes_for_jobs: Cell<bool>,
+    /// A job has ended since the model last had a turn.
+    has_news: Cell<bool>,
     fault: RefCell<Option<StoreError>>,
     pub(crate) wake: Notify,
     /// A run has begun, so there may be something to give a title to.
@@ -73,6 +75,7 @@ impl Session {
             stop_jobs: Cell::new(false),
             is_held: Cell::new(false),
             wakes_for_jobs: Cell::new(true),
+            has_news: Cell::new(false),
             fault: RefCell::default(),
             wake: Notify::new(),
             has_begun: Notify::new(),
@@ -202,14 +205,21 @@ impl Session {
         if self.log.state().run.is_some() || self.stopping.get().is_some() {
             return Ok(());
         }
-        self.gate.report_ended_jobs(&self.log)?;
+        self.report_ended_jobs()?;
         let runtime = self.runtime();
         if runtime != self.log.state().runtime {
             let text = prompt::from_worker(&format!("These sections have changed.\n\n{runtime}"));
             self.log.append(Event::RuntimeChanged { runtime, text })?;
         }
         self.cancel.take();
-        self.log.append(Event::RunStarted { input }).map(drop)
+        let start = self.log.state().queue.start(input);
+        self.log.append(start).map(drop)
+    }
+
+    fn report_ended_jobs(&self) -> Result<(), StoreError> {
+        let has_news = self.gate.report_ended_jobs(&self.log)?;
+        self.has_news.update(|had_news| had_news || has_news);
+        Ok(())
     }
 
     async fn work_through_requests(&self, idle_limit: Option<Duration>) -> Result<(), StoreError> {
@@ -226,6 +236,7 @@ impl Session {
             if let Some(run) = run {
                 let (outcome, failure) = self.run(&run).await?;
                 if !run.input.action.is_compact() {
+                    self.has_news.set(false);
                     can_wake = outcome == Outcome::Completed && self.wakes_for_jobs.get();
                 }
                 // Keys arrive with the setup, so only another worker can get a corrected one.
@@ -236,7 +247,9 @@ impl Session {
                 continue;
             } else if self.stopping.get().is_some() {
                 return Ok(());
-            } else if self.gate.report_ended_jobs(&self.log)? && can_wake {
+            }
+            self.report_ended_jobs()?;
+            if self.has_news.take() && can_wake {
                 self.log.append(Event::Input(Action::Wake.into()))?;
                 continue;
             }

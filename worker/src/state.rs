@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use simplex_schemas::{
     event::{
-        Action, Compacted, Content, Event, Failure, FailureKind, Input, Kept, Limit, Message,
-        ModelChoice, ModelInUse, Outcome, RunFinished, Said, Scope, Spend, Standing, ToolStatus,
-        Totals,
+        Action, Compacted, Content, Delivery, Event, Failure, FailureKind, Input, Kept, Limit,
+        Message, ModelChoice, ModelInUse, Outcome, RunFinished, Said, Scope, Spend, Standing,
+        ToolStatus, Totals,
     },
     id::{ApprovalId, CallId, InputId, JobId, Seq},
 };
@@ -122,10 +122,10 @@ impl State {
             }
             Event::Input(input) => self.queue.apply(seq, input),
             Event::Pinned(pin) => self.kept.pins.push(pin),
-            Event::Steered { input } => {
+            Event::Steered { input, .. } => {
                 self.queue.take(&input).into_iter().for_each(|said| self.hear(said))
             }
-            Event::RunStarted { input } => self.start_run(seq, &input),
+            Event::RunStarted { input, .. } => self.start_run(seq, &input),
             Event::Reply(reply) => {
                 self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
                 self.context.add_reply(reply);
@@ -146,7 +146,7 @@ impl State {
             Event::PlanChanged { steps } => self.kept.plan = steps,
             Event::FileChanged { path } => kept::add_file(&mut self.kept, path),
             Event::Trimmed(trimmed) => {
-                trimming::apply(&mut self.context, trimmed.messages, trimmed.rest_within);
+                trimming::apply(&mut self.context, &trimmed);
                 self.context.since = Some(seq);
             }
             Event::Compacted(Compacted { summary, kept, context, scale, spent, .. }) => {
@@ -213,11 +213,20 @@ impl State {
     fn start_run(&mut self, seq: Seq, id: &InputId) {
         let Some(queued) = self.queue.take(id) else { return };
         match queued.input.action {
-            Action::Message { .. } => {
+            Action::Message { delivery, .. } => {
+                if delivery == Delivery::Interrupt {
+                    kept::restate(&mut self.kept, Standing::Cancelled, Standing::Open);
+                }
                 kept::restate(&mut self.kept, Standing::Open, Standing::Unfinished);
                 kept::restate(&mut self.kept, Standing::Cancelled, Standing::Dropped);
             }
             Action::Continue => kept::restate(&mut self.kept, Standing::Cancelled, Standing::Open),
+            Action::Wake => self
+                .kept
+                .messages
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.standing = Standing::Open),
             _ => {}
         }
         // A job's end is part of the request that started it, or jobs could spend without limit.

@@ -8,6 +8,7 @@ use simplex_schemas::{
 use crate::{
     agent::{Agent, Halt},
     attempt::Question,
+    carried::{self, Allowance},
     context::Context,
     roles::Chain,
     trimming, weight,
@@ -16,6 +17,7 @@ use crate::{
 /// Up to this window, a summary's length is limited so that it fits beside what it summarises.
 const SMALL_WINDOW: u64 = 32_768;
 const SMALLEST_PART_BYTES: usize = 512;
+const TASK_WEIGHT: u64 = 2000;
 
 /// A request for a summary.
 pub(crate) struct Brief {
@@ -37,7 +39,7 @@ impl Brief {
     fn fits(&self, context: &Context) -> bool {
         let needed =
             context.tokens.saturating_add(self.max_output().unwrap_or(self.bytes as u64 / 3));
-        self.window.is_none_or(|window| needed <= window - window / 50)
+        self.window.is_none_or(|window| needed <= window - window / 16)
     }
 }
 
@@ -48,11 +50,11 @@ impl Agent<'_> {
     /// is kept anyway, and is left out if it is what does not fit.
     pub async fn summarise(&self, brief: &Brief, count: usize) -> Result<String, Halt> {
         let mut history = self.log.state().context.fork();
-        history.rewrite(|messages| messages.truncate(count));
+        history.truncate(count);
         let last_step = trimming::latest_steps(&history.messages, 0);
         let asking = |count| {
             let mut context = history.clone();
-            context.rewrite(|messages| messages.truncate(count));
+            context.truncate(count);
             context.push(Message::note(brief.instruction.clone()));
             context
         };
@@ -94,10 +96,16 @@ impl Agent<'_> {
             transcript,
             brief.window.map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(2)),
         );
+        // No part but the first would tell what the work is for.
+        let allowance =
+            Allowance::of(brief.window.map_or(TASK_WEIGHT, |window| TASK_WEIGHT.min(window / 8)));
+        let task = carried::write(&self.log.state(), &[], &allowance, None).1.text;
         while !rest.is_empty() {
             let part = text::head(rest, most);
-            let message =
-                format!("{}\n\nThe conversation's next part:\n\n{part}", brief.instruction);
+            let message = format!(
+                "{}\n\n{task}\n\nThe conversation's next part:\n\n{part}",
+                brief.instruction
+            );
             let context = Context::alone(
                 self.system_with(summary.as_deref(), brief.bytes),
                 Message::note(message),

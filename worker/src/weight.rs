@@ -9,7 +9,7 @@ use simplex_schemas::{
 
 /// For what each format wraps them in.
 const MESSAGE: u64 = 8;
-const CALL: u64 = 16;
+const CALL: u64 = 24;
 /// The line that `clip` leaves.
 pub(crate) const POINTER: u64 = 30;
 
@@ -50,7 +50,7 @@ pub(crate) fn of_messages(messages: &[Message]) -> u64 {
 
 pub(crate) fn of_prompt(system: &str, tools: &[ToolSpec]) -> u64 {
     let tools =
-        tools.iter().map(|tool| CALL + of_text(&tool.description) + of_text(&tool.parameters));
+        tools.iter().map(|tool| MESSAGE + of_text(&tool.description) + of_text(&tool.parameters));
     MESSAGE + of_text(system) + tools.sum::<u64>()
 }
 

@@ -102,7 +102,7 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
              ON CONFLICT (log, id) DO UPDATE SET input = NULL",
             params![log, input.id.as_str(), input.action.is_request()],
         ),
-        Event::RunStarted { input } | Event::Steered { input } => db.execute(
+        Event::RunStarted { input, .. } | Event::Steered { input, .. } => db.execute(
             "UPDATE outbox SET unfinished = ?, queued = NULL WHERE log = ? AND id = ?",
             params![
                 if matches!(event, Event::Steered { .. }) { 0 } else { 2 },

@@ -66,6 +66,13 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
         Action::Message { text, .. } => {
             Some(text::one_line(text, TITLE_BYTES)).filter(|t| !t.is_empty())
         }
+        // Starting a worker for these would also run what the user has stopped.
+        Action::Pin { .. } | Action::Unpin { .. } | Action::SwitchModel(_)
+            if matches!(phases::phase(db, key)?, Phase::Stopping | Phase::Stopped)
+                && !unfinished(db, key)?.is_empty() =>
+        {
+            return Ok(());
+        }
         Action::Continue
         | Action::Compact { .. }
         | Action::Wake

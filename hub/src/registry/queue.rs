@@ -70,13 +70,14 @@ impl Registry {
         .await
     }
 
-    /// Whether the worker has yet to hear of a change.
+    /// Whether the worker has yet to hear of something that bears on the queued requests.
     pub async fn has_queue_changes(&self, key: SessionKey) -> Result<bool> {
         let is_change = |input: &Input| {
             matches!(
                 input.action,
                 Action::Edit { .. }
                     | Action::Withdraw { .. }
+                    | Action::SwitchModel(_)
                     | Action::Message { delivery: Delivery::Interrupt, .. }
             )
         };

@@ -37,10 +37,12 @@ pub struct Compacted {
 }
 
 /// Old steps shrank to a line each. Their calls and results stay in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trimmed {
     /// How many of the context's messages that applies to.
     pub messages: usize,
+    /// The plan and the running jobs, which the lines alone would not tell.
+    pub reminder: Option<String>,
     /// What the rest had to be cut down to, in our own estimate.
     pub rest_within: Option<u64>,
     pub tokens_before: u64,

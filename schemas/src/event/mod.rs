@@ -15,7 +15,7 @@ pub use reply::{Amendment, Part, PartKind, Reply, Stop, ToolCall};
 use serde::{Deserialize, Serialize};
 pub use spend::{Amount, Charge, Limit, Purpose, Scope, Spend, Totals, Usage};
 
-use crate::id::{ApprovalId, CallId, InputId, JobId, SessionId};
+use crate::id::{ApprovalId, CallId, InputId, JobId, Seq, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -61,10 +61,13 @@ pub enum Event {
     /// Work begins on the oldest input that is a request.
     RunStarted {
         input: InputId,
+        /// The event that has its text, if it is a message.
+        message: Option<Seq>,
     },
     /// A queued message joins the run that is going.
     Steered {
         input: InputId,
+        message: Option<Seq>,
     },
     /// Every compaction keeps it, until an `unpin`.
     Pinned(Pin),
