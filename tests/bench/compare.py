@@ -85,6 +85,7 @@ def parse_options() -> argparse.Namespace:
     add("--answer-runs", type=int, default=7, help="runs of one answer (%(default)s)")
     add("--runs", type=int, default=3, help="runs of the steps and of the stream (%(default)s)")
     add("--steps", type=int, default=200, help="shell steps in a run (%(default)s)")
+    add("--long-runs", type=int, default=9, help="runs of `compaction` (%(default)s)")
     add("--long-steps", type=int, default=5000, help="steps for `compaction` (%(default)s)")
     add("--bytes", type=int, default=2048, help="output of each step (%(default)s)")
     add("--deltas", type=int, default=50_000, help="deltas in the stream (%(default)s)")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+import shutil
 import statistics
 import time
 from collections import Counter
@@ -24,7 +25,30 @@ COMPARED_STEPS = 100
 def measure_compaction(harness: Harness, options: argparse.Namespace) -> Rows:
     if harness.adapter.name != "simplex" or not harness.adapter.serve:
         return {}
+    # A hundred steps last a third of a second, so one run's ratio is mostly the machine's noise.
+    runs = [one_run(harness, options) for _ in range(options.long_runs)]
+    firsts = [statistics.mean(step_ms[:COMPARED_STEPS]) for step_ms, _ in runs]
+    lasts = [statistics.mean(step_ms[-COMPARED_STEPS:]) for step_ms, _ in runs]
+    ratios = [last / first for first, last in zip(firsts, lasts, strict=True)]
+    fifth = options.long_steps // 5
+    fifths = (
+        statistics.median(statistics.mean(step_ms[at : at + fifth]) for step_ms, _ in runs)
+        for at in range(0, 5 * fifth, fifth)
+    )
+    return {
+        f"compaction: step, first {COMPARED_STEPS}, ms": statistics.median(firsts),
+        f"compaction: step, last {COMPARED_STEPS}, ms": statistics.median(lasts),
+        "compaction: last to first, median of runs": statistics.median(ratios),
+        "compaction: last to first, range of runs": f"{min(ratios):.2f}-{max(ratios):.2f}",
+        "compaction: step, by fifth of the run, ms": " / ".join(f"{ms:.2f}" for ms in fifths),
+    } | runs[-1][1]
+
+
+def one_run(harness: Harness, options: argparse.Namespace) -> tuple[list[float], Rows]:
+    """Each step's time, and the other figures."""
     site, port, steps = harness.site, free_port(), options.long_steps
+    for folder in ("hub", "hub-workers"):
+        shutil.rmtree(site.home / folder, ignore_errors=True)
     sampled = (steps // 10, steps)
     name, prompt = new_prompt(
         f"steps {steps} rows={-(-options.bytes // ROW_BYTES)} searches=2 hold={sampled[0]},{steps}"
@@ -46,6 +70,7 @@ def measure_compaction(harness: Harness, options: argparse.Namespace) -> Rows:
             if event["type"] == "tool_result" and (step := seen["tool_result"]) in sampled:
                 sizes |= sizes_while_held(harness, f"compaction: at step {step}")
         sizes["compaction: database after the searches, MiB"] = database_mib(harness)
+        session.tell("stop")
 
     asides = {
         kind: [exchange for exchange in exchanges if exchange["received_ns"] > started_ns]
@@ -63,14 +88,9 @@ def measure_compaction(harness: Harness, options: argparse.Namespace) -> Rows:
         "compaction: trimmings": str(seen["trimmed"]),
         "compaction: steps that lost some output": f"{len(record['incomplete_steps'])} of {steps}",
     }
-    for label, average in {"mean": statistics.mean, "median": statistics.median}.items():
-        first, last = average(step_ms[:COMPARED_STEPS]), average(step_ms[-COMPARED_STEPS:])
-        rows[f"compaction: step, {label} of first {COMPARED_STEPS}, ms"] = first
-        rows[f"compaction: step, {label} of last {COMPARED_STEPS}, ms"] = last
-        rows[f"compaction: step, ratio of {label}s"] = last / first
     rows["compaction: first history_search, ms"] = first_search
     rows["compaction: second history_search, ms"] = second_search
-    return rows | sizes
+    return step_ms, rows | sizes
 
 
 def harness_ms(exchanges: list[Json], summaries: list[Json]) -> list[float]:
