@@ -72,6 +72,19 @@ fn steering_that_arrives_during_the_final_answer_is_not_lost() {
 }
 
 #[test]
+fn steering_ends_a_wait_for_a_job_and_not_the_job() {
+    let site = Site::new();
+    let hub = Hub::start(&site);
+    let wait = call("job", json!({"action": "wait", "id": 7}));
+    site.model.will([call("shell", json!({"command": UNTIL_GO, "wait": 0})), wait, say("heard")]);
+    let id = hub.session("approve", "go");
+    wait_for("the wait", || (of_type(&hub.events(&id), "tool_started").len() == 2).then_some(()));
+    send(&hub, &id, "listen", "steer");
+    assert_has(&results(&hub.finished(&id, 1))[1], &["[job 7: running"]);
+    assert!(last_text(&site.model.last_request()) == "listen" && is_alive(site.pids(1)[0]));
+}
+
+#[test]
 fn an_interrupt_ends_the_run_goes_first_and_spares_background_jobs() {
     let site = Site::new();
     let hub = Hub::start(&site);

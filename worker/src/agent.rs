@@ -180,6 +180,7 @@ impl Agent<'_> {
 
     /// Returns whether there was any.
     fn take_steering(&self) -> Result<bool, StoreError> {
+        self.gate.steered.take();
         let steering = self.log.state().queue.steering();
         steering.into_iter().try_fold(false, |_, steered| self.log.append(steered).map(|_| true))
     }

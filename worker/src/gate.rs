@@ -24,6 +24,8 @@ const NOBODY_TO_ASK: &str = "Denied: this needs approval, and there is nobody to
 
 pub(crate) struct Gate {
     pub tools: Toolbox,
+    /// Cancelled while a message waits to steer the run.
+    pub steered: RefCell<CancellationToken>,
     mode: ApprovalMode,
     can_ask: bool,
     patience: Duration,
@@ -40,6 +42,7 @@ impl Gate {
             setup.settings.approval_timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         Self {
             tools,
+            steered: RefCell::default(),
             mode: setup.approval,
             can_ask: setup.settings.can_ask,
             patience,
@@ -184,11 +187,22 @@ impl Gate {
                 let on_output = &log.streamer(Stream::Output { call: id.clone() });
                 let history =
                     History { log, max_archives: self.max_archives, result_bytes, cancel };
+                let steered = &self.steered.borrow().clone();
                 let recall = &|question| history.answer(question).boxed_local();
                 let outcome = match verdict {
                     Ok(call) => {
                         self.tools
-                            .run(call, Invocation { job, result_bytes, cancel, on_output, recall })
+                            .run(
+                                call,
+                                Invocation {
+                                    job,
+                                    result_bytes,
+                                    cancel,
+                                    steered,
+                                    on_output,
+                                    recall,
+                                },
+                            )
                             .await
                     }
                     Err(instead) => instead,

@@ -36,6 +36,11 @@ impl Session {
                 self.cancel.borrow().cancel();
                 None
             }
+            Action::Message { delivery: Delivery::Steer, .. }
+            | Action::Edit { delivery: Some(Delivery::Steer), .. } => {
+                self.gate.steered.borrow().cancel();
+                None
+            }
             Action::Cancel { request } => self.cancel_request(&request).map(|()| None)?,
             Action::StopJobs => {
                 self.stop_jobs.set(true);

@@ -223,7 +223,10 @@ impl Jobs {
         let wait = |default| control.wait.map_or(default, |Seconds(wait)| wait);
         match (control.action, &control.input) {
             (Verb::List | Verb::Read, _) => {}
-            (Verb::Wait, _) => job.watch(Phase::is_over, wait(Duration::MAX), call).await,
+            (Verb::Wait, _) => {
+                let over = job.watch(Phase::is_over, wait(Duration::MAX), call);
+                call.steered.run_until_cancelled(over).await;
+            }
             (Verb::Stop, _) => job.stop(GRACE).await,
             (Verb::Write, None) => return Err("Give the `input` to write.".to_owned()).into(),
             (Verb::Write, Some(input)) => match job.write(input, call).await {

@@ -61,6 +61,8 @@ pub struct Invocation<'a> {
     /// No result is much longer than this.
     pub result_bytes: usize,
     pub cancel: &'a CancellationToken,
+    /// The user has something to say, so an open-ended wait should end.
+    pub steered: &'a CancellationToken,
     pub on_output: &'a dyn Fn(&str),
     pub recall: &'a dyn Fn(Recall) -> LocalBoxFuture<'a, Outcome>,
 }
