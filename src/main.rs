@@ -1,5 +1,6 @@
 //! The `simplex` executable: arguments in, an exit status out.
 
+mod audit;
 mod exit;
 mod hub;
 mod manage;
@@ -29,6 +30,9 @@ enum Command {
     /// Manage the allocations on this machine; prints JSON
     #[command(subcommand)]
     Manage(manage::Verb),
+    /// Check that no log has been altered
+    #[command(subcommand)]
+    Audit(audit::Verb),
 }
 
 fn main() {
@@ -37,6 +41,7 @@ fn main() {
         simplex_system::harden::protect().map_err(Refusal::from).and_then(|()| match command {
             Command::Hub(arguments) => hub::main(arguments),
             Command::Run(arguments) => run::main(arguments),
+            Command::Audit(verb) => audit::main(verb),
             Command::Manage(verb) => manage::main(verb),
         });
     let exit = ended.unwrap_or_else(|Refusal { exit, message }| {

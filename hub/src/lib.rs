@@ -4,6 +4,7 @@ mod api;
 mod asks;
 mod attend;
 mod choice;
+mod edits;
 mod error;
 mod keys;
 mod library;
@@ -24,6 +25,7 @@ use std::{
 };
 
 use axum::serve::ListenerExt;
+pub use registry::{Archive, Archived};
 use simplex_schemas::id;
 use simplex_system::{
     files::{self, Lock},
@@ -52,6 +54,7 @@ struct Hub {
     /// Taken at start: after an upgrade in place, the system no longer tells it.
     executable: PathBuf,
     library: Library,
+    editing: tokio::sync::Mutex<()>,
     keys: Keys,
     registry: Registry,
     supervisors: Supervisors,
@@ -82,7 +85,7 @@ impl Server {
                 data_dir.display()
             ))
         })?;
-        let database = data_dir.join("hub.sqlite3");
+        let database = data_dir.join(registry::FILE);
         let registry = Registry::open(&database).map_err(|error| unusable(&database, &*error))?;
         let access = Access::new(&token(&data_dir).map_err(in_data)?, &data_dir, &listen);
         let sign_in_link = format!("http://{address}/sign-in?code={}", access.new_code());
@@ -91,6 +94,7 @@ impl Server {
             library: Library::seed(&data_dir.join("configs"), shipped).map_err(in_data)?,
             keys: Keys::open(data_dir.join("keys.json"))
                 .map_err(|problem| StartError(problem.to_string()))?,
+            editing: tokio::sync::Mutex::default(),
             registry,
             supervisors: Supervisors::default(),
             access,
@@ -101,6 +105,7 @@ impl Server {
 
     /// Takes up the workers that an earlier Hub left, and serves until dropped. Workers run on.
     pub async fn serve(self) -> io::Result<()> {
+        self.hub.notice_edits().await.map_err(io::Error::other)?;
         for session in self.hub.registry.unsettled().await.map_err(io::Error::other)? {
             supervisor::wake(&self.hub, session).await.map_err(io::Error::other)?;
         }

@@ -2,7 +2,7 @@
 //! changes count.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
     sync::Mutex,
@@ -94,6 +94,17 @@ impl Library {
             .map(|(path, _)| path.to_string());
         let paths = built_in.chain(self.paths_under(kind.folder()));
         paths.filter_map(|path| Some(kind.name(&path)?.to_owned())).collect()
+    }
+
+    /// Of each file on disk. One that cannot be read has an empty one.
+    pub fn revisions(&self) -> BTreeMap<String, String> {
+        let paths = Kind::ALL.into_iter().flat_map(|kind| {
+            self.paths_under(kind.folder())
+                .into_iter()
+                .filter(move |path| kind.name(path).is_some())
+        });
+        let read = |path: &str| files::read_source(&self.location(path)).ok().flatten();
+        paths.map(|path| (path.clone(), revision(read(&path).as_ref()))).collect()
     }
 
     fn paths_under(&self, folder: &str) -> Vec<String> {

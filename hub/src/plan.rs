@@ -50,6 +50,12 @@ impl Copies {
         Ok(launch)
     }
 
+    /// `persistence.state`, for a session on the Hub's own machine.
+    pub fn local_state(&self) -> Option<String> {
+        self.launch().ok().filter(|launch| launch.target.kind == TargetKind::Local)?;
+        Some(WorkerFile::parse(self.worker.clone()).ok()?.state().to_owned())
+    }
+
     /// Equal for copies that put a session in the same place.
     pub fn place(&self, hub: &Hub) -> Result<String, Problem> {
         let launch = self.launch()?;

@@ -106,8 +106,9 @@ pub(crate) fn provider(hub: &Hub, form: Form) -> Result<(Provider, Mask)> {
     Ok((settings.providers.driver, Mask::new(&settings.secrets)))
 }
 
-/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name.
-pub(crate) fn add(hub: &Hub, form: &Form) -> Result<String> {
+/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name,
+/// and the key's variable if a key was stored.
+pub(crate) fn add(hub: &Hub, form: &Form) -> Result<(String, Option<String>)> {
     let Filled { preset, text, variable, .. } = fill(hub, form)?;
     if let (Some(variable), Some(key)) = (&variable, filled(&form.api_key)) {
         hub.keys.set(variable, key)?;
@@ -121,7 +122,7 @@ pub(crate) fn add(hub: &Hub, form: &Form) -> Result<String> {
             Ok(Some(existing)) if existing.text == text => {}
             _ => continue,
         }
-        return Ok(name);
+        return Ok((name, variable.filter(|_| filled(&form.api_key).is_some())));
     }
     unreachable!("some name is free")
 }

@@ -99,7 +99,7 @@ fn for_each_text(value: &mut Value, change: &mut impl FnMut(&mut Value)) {
 
 impl Record {
     /// Makes the record that follows `head`. Secrets are masked before anything is hashed.
-    pub fn seal(event: &Event, head: &Head, time: Timestamp, mask: &Mask) -> Self {
+    pub fn seal(event: &impl Serialize, head: &Head, time: Timestamp, mask: &Mask) -> Self {
         let mut body = json!(event);
         let kind = body["type"].as_str().unwrap_or_default().to_owned();
         let mut blobs = BTreeMap::new();
@@ -134,21 +134,22 @@ impl Record {
 
     /// Checks a record from elsewhere: it is whole, and it is the one that comes after `head`.
     pub fn verify(&self, head: &Head) -> Result<(), BadRecord> {
-        let Envelope { seq, epoch, prev, hash: body, .. } = &self.envelope;
+        let Envelope { seq, epoch, prev, .. } = &self.envelope;
         let raised = u32::from(self.envelope.kind == "rebuilt");
         if (*seq, *epoch, prev) != (head.seq + 1, head.epoch + raised, &head.link) {
             return Err(self.fault(format!("does not follow event {}", head.seq)));
         }
+        self.is_whole().then_some(()).ok_or_else(|| self.fault("does not match its hash"))
+    }
+
+    /// Whether its body and blobs are those that its envelope vouches for.
+    pub fn is_whole(&self) -> bool {
         let mut named: Vec<_> = Self::blob_names(&self.body).collect();
         named.sort_unstable();
         named.dedup();
-        if hash(&self.body) != *body
-            || !self.blobs.keys().eq(named)
-            || self.blobs.iter().any(|(name, text)| hash(text) != *name)
-        {
-            return Err(self.fault("does not match its hash"));
-        }
-        Ok(())
+        hash(&self.body) == self.envelope.hash
+            && self.blobs.keys().eq(named)
+            && self.blobs.iter().all(|(name, text)| hash(text) == *name)
     }
 
     pub fn entry(&self) -> Result<Entry, BadRecord> {

@@ -1,6 +1,7 @@
 //! Session logs in SQLite, and following one as it grows. The worker keeps its own log with this,
 //! and the Hub its copies.
 
+pub mod audit;
 mod database;
 mod journal;
 pub mod ledger;

@@ -156,7 +156,7 @@ pub(super) async fn sign_in_by_link(
     let taken = lock(&hub.access.code).take_if(|(code, _)| *code == hash(&link.code));
     Ok(match taken {
         Some((_, made)) if made.elapsed() < LINK_LIFETIME => {
-            (new_cookie(&hub).await?, Redirect::to("/")).into_response()
+            (new_cookie(&hub, "link").await?, Redirect::to("/")).into_response()
         }
         _ if is_signed_in(&hub, &headers).await? => Redirect::to("/").into_response(),
         _ => (StatusCode::UNAUTHORIZED, console::page()).into_response(),
@@ -170,13 +170,13 @@ pub(super) async fn sign_in_by_token(
     if !hub.access.has_token(&headers) {
         return Err(HubError::Unauthorized);
     }
-    Ok((new_cookie(&hub).await?, Json(json!({}))))
+    Ok((new_cookie(&hub, "token").await?, Json(json!({}))))
 }
 
-async fn new_cookie(hub: &Hub) -> Result<[(HeaderName, String); 1]> {
+async fn new_cookie(hub: &Hub, by: &'static str) -> Result<[(HeaderName, String); 1]> {
     let (name, cookie, seconds) =
         (&hub.access.cookie_name, id::random(), COOKIE_LIFETIME.as_secs());
-    hub.registry.sign_in(hub.access.fingerprint(&cookie), COOKIE_LIFETIME).await?;
+    hub.registry.sign_in(hub.access.fingerprint(&cookie), COOKIE_LIFETIME, by).await?;
     Ok([(
         header::SET_COOKIE,
         format!("{name}={cookie}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict"),

@@ -1,4 +1,4 @@
-//! A session's events: a page of them, or a replay that goes on live.
+//! A session's events, as a page or as a replay that goes on live, and the Hub's own.
 
 use std::sync::Arc;
 
@@ -65,6 +65,14 @@ pub(super) async fn read(
     let follower = supervisor::follow(&hub, key, resumed.unwrap_or(after)).await?;
     let batches = stream::unfold(follower, move |follower| next_batch(hub.clone(), key, follower));
     Ok(respond(batches.flat_map(stream::iter)))
+}
+
+pub(super) async fn audit(
+    State(hub): Shared,
+    Query(Position { after }): Query<Position>,
+) -> Result<Response> {
+    hub.notice_edits().await?;
+    Ok(Json(json!({"events": hub.registry.own_log(after).await?})).into_response())
 }
 
 async fn next_batch(

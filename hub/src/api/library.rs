@@ -21,6 +21,7 @@ use crate::{
     library::{self, Kind},
     plan::{self, Review},
     presets::{self, Form, PRESETS, Preset},
+    registry::Happening,
     threads::blocking,
 };
 
@@ -98,11 +99,11 @@ pub(super) async fn save(
     Path((kind, name)): Path<(Kind, String)>,
     Body(Content { text, revision }): Body<Content>,
 ) -> Result<Json<File>> {
-    blocking(move || {
+    hub.edit_library(move |hub| {
         let path = kind.path(&name)?;
-        plan::review(&hub, kind, Source { name: path.clone(), text: text.clone() })?;
+        plan::review(hub, kind, Source { name: path.clone(), text: text.clone() })?;
         hub.library.save(kind, &path, &text, revision.as_deref())?;
-        describe(&hub, kind, name).map(Json)
+        describe(hub, kind, name).map(Json)
     })
     .await
 }
@@ -111,7 +112,9 @@ pub(super) async fn delete(
     State(hub): Shared,
     Path((kind, name)): Path<(Kind, String)>,
 ) -> Result<Json<Value>> {
-    blocking(move || hub.library.delete(&kind.path(&name)?)).await.map(|()| Json(json!({})))
+    hub.edit_library(move |hub| hub.library.delete(&kind.path(&name)?))
+        .await
+        .map(|()| Json(json!({})))
 }
 
 pub(super) async fn providers(State(hub): Shared) -> Json<Value> {
@@ -141,7 +144,11 @@ pub(super) async fn add_provider(
     State(hub): Shared,
     Body(form): Body<Form>,
 ) -> Result<Json<Value>> {
-    blocking(move || presets::add(&hub, &form)).await.map(|name| Json(json!({"worker": name})))
+    let (name, stored) = hub.clone().edit_library(move |hub| presets::add(hub, &form)).await?;
+    if let Some(variable) = stored {
+        hub.registry.record(Happening::KeyStored { variable }).await?;
+    }
+    Ok(Json(json!({"worker": name})))
 }
 
 /// The folders in one folder of the Hub's machine: by default the one that it was started in.

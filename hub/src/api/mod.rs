@@ -49,6 +49,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/{verb}", post(sessions::control))
         .route("/approvals", get(sessions::approvals))
         .route("/approvals/{id}", post(sessions::decide))
+        .route("/audit", get(events::audit))
         .route("/configs", get(library::list))
         .route(
             "/configs/{kind}/{*name}",

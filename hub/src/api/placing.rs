@@ -61,6 +61,7 @@ impl Change {
 }
 
 async fn check(hub: &Arc<Hub>, choice: Choice) -> Result<Checked> {
+    hub.notice_edits().await?;
     let hub = hub.clone();
     blocking(move || choice.check(&hub)).await
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use rusqlite::params;
 
-use super::{Commit, Registry, now};
+use super::{Commit, Happening, Registry, audit, now};
 use crate::error::Result;
 
 impl Registry {
-    pub async fn sign_in(&self, hash: String, lifetime: Duration) -> Result<()> {
+    pub async fn sign_in(&self, hash: String, lifetime: Duration, by: &'static str) -> Result<()> {
         self.write(Commit::Durable, move |db| {
+            audit::append(db, &Happening::SignedIn { by })?;
             db.execute("DELETE FROM browsers WHERE expires < ?", [now()])?;
             let expires = now() + lifetime.as_millis() as i64;
             Ok(db

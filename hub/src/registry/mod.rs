@@ -1,6 +1,8 @@
 //! `hub.sqlite3`: the sessions, their outbox, their pending approvals, a copy of each one's log,
-//! what they spend, and the browsers that are signed in.
+//! what they spend, the Hub's own log, and the browsers that are signed in.
 
+mod archive;
+mod audit;
 mod browsers;
 mod copy;
 mod leases;
@@ -16,6 +18,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use archive::{Archive, Archived};
+pub(crate) use audit::{Editor, Happening};
 pub(crate) use outbox::PendingApproval;
 pub(crate) use phases::Phase;
 pub(crate) use queue::Change;
@@ -30,6 +34,8 @@ use crate::{
     error::Result,
     threads::{blocking, lock},
 };
+
+pub(crate) const FILE: &str = "hub.sqlite3";
 
 const FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"SxHb"),
@@ -59,6 +65,7 @@ const FORMAT: Format = Format {
         CREATE TABLE approvals (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
             id TEXT NOT NULL UNIQUE, approval TEXT NOT NULL);
+        CREATE TABLE revisions (file TEXT PRIMARY KEY, revision TEXT NOT NULL) WITHOUT ROWID;
         CREATE TABLE browsers (hash TEXT PRIMARY KEY, expires INTEGER NOT NULL) WITHOUT ROWID;",
     ]],
 };

@@ -9,13 +9,14 @@ use simplex_schemas::{
     config::TargetKind,
     event::{Failure, Input, Spend, Usage},
     id::{self, SessionId},
+    record::Head,
     settings::ApprovalMode,
 };
 use simplex_store::records::Records;
 
 use super::{
-    Commit, Phase, Registry, json_column, malformed, now, outbox, phases::phase, text_column,
-    to_json, variant_name,
+    Commit, Happening, Phase, Registry, audit, json_column, malformed, now, outbox, phases::phase,
+    text_column, to_json, variant_name,
 };
 use crate::{
     choice::{Checked, Choice},
@@ -151,7 +152,10 @@ fn configure(db: &Connection, SessionKey(log): SessionKey, checked: &Checked) ->
         "UPDATE setups SET copies = ? WHERE log = ?",
         params![to_json(&checked.copies), log],
     )?;
-    Ok(())
+    let own = |row: &Row<'_>| Ok((row.get("id")?, text_column(row, "approval")?));
+    let (session, approval) = db.query_row("SELECT * FROM sessions WHERE log = ?", [log], own)?;
+    let (launch, worker) = (checked.choice.launch.clone(), checked.choice.worker.clone());
+    Ok(audit::append(db, &Happening::SessionConfigured { session, launch, worker, approval })?)
 }
 
 /// Only in a phase where its supervisor is at rest.
@@ -255,8 +259,13 @@ impl Registry {
 
     pub async fn delete(&self, SessionKey(log): SessionKey) -> Result<()> {
         self.change(Commit::Durable, move |db| {
+            let Head { seq: events, link, .. } = Records { db, log }.head()?;
             Records { db, log }.delete()?;
-            Ok(db.execute("DELETE FROM sessions WHERE log = ?", [log]).map(drop)?)
+            let sql = "DELETE FROM sessions WHERE log = ? RETURNING id";
+            let removed = db.query_row(sql, [log], |row| row.get(0)).optional()?;
+            Ok(removed.map_or(Ok(()), |session| {
+                audit::append(db, &Happening::SessionRemoved { session, events, link })
+            })?)
         })
         .await
     }

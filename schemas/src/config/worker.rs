@@ -112,6 +112,10 @@ impl WorkerFile {
         self.keys.budget
     }
 
+    pub fn state(&self) -> &str {
+        &self.keys.persistence.state
+    }
+
     pub fn persists(&self) -> bool {
         self.keys.persistence.enabled
     }

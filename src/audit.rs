@@ -1,0 +1,120 @@
+//! `simplex audit verify`: checking the logs on this machine against their hashes and their copies.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use simplex_hub::{Archive, Archived};
+use simplex_schemas::{id::SessionId, record::Head};
+use simplex_store::{SessionLog, audit::verify, records::Records};
+
+use crate::{
+    exit::{Exit, Refusal},
+    paths, screen,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Check the Hub's own log and every session's, and name the first event that was altered
+    Verify(Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The Hub's folder [default: ~/.simplex/hub, and the sessions of `simplex run` as well]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Only this session
+    #[arg(short, long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Only the log in this folder, for a session with a `persistence.directory`
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["data_dir", "session"])]
+    state: Option<PathBuf>,
+}
+
+#[derive(Default)]
+struct Report {
+    checked: usize,
+    has_faults: bool,
+}
+
+impl Report {
+    fn add(&mut self, name: &str, verdict: Result<Head, String>) -> std::io::Result<()> {
+        (self.checked, self.has_faults) = (self.checked + 1, self.has_faults || verdict.is_err());
+        screen::print(&match verdict {
+            Ok(Head { seq, link, .. }) => {
+                format!("ok    {name}: {seq} events {link}").trim_end().to_owned()
+            }
+            Err(why) => format!("FAULT {name}: {why}"),
+        })
+    }
+}
+
+fn check(log: Records<'_>, copy: Option<Records<'_>>) -> Result<Head, String> {
+    verify(log, copy).map_err(|finding| finding.to_string())
+}
+
+fn check_folder(state: &Path, copy: Option<Records<'_>>) -> Result<Head, String> {
+    let log = SessionLog::read(state)
+        .map_err(|error| format!("cannot read {}: {error}", state.display()))?;
+    check(log.records(), copy)
+}
+
+pub fn main(Verb::Verify(arguments): Verb) -> Result<Exit, Refusal> {
+    let mut report = Report::default();
+    match &arguments.state {
+        Some(state) => report
+            .add(&state.display().to_string(), check_folder(&paths::absolute(state)?, None))?,
+        None => check_all(&arguments, &mut report)?,
+    }
+    match report {
+        Report { checked: 0, .. } => {
+            Err(Refusal::usage("There is no such log. Check `--data-dir` and `--session`."))
+        }
+        Report { has_faults, .. } => Ok(if has_faults { Exit::Failed } else { Exit::Completed }),
+    }
+}
+
+fn check_all(
+    Arguments { data_dir, session, .. }: &Arguments,
+    report: &mut Report,
+) -> Result<(), Refusal> {
+    let is_wanted = |id: &str| session.as_ref().is_none_or(|wanted| wanted.as_str() == id);
+    let folder = paths::given_or(data_dir.as_deref(), "hub")?;
+    let unreadable = |error: &dyn std::fmt::Display| {
+        Refusal::failed(format!("Cannot read the Hub's database in {}: {error}.", folder.display()))
+    };
+    if let Some(archive) = Archive::open(&folder).map_err(|error| unreadable(&error))? {
+        if session.is_none() {
+            report.add("the Hub's own log", check(archive.own_log(), None))?;
+        }
+        let sessions = archive.sessions().map_err(|error| unreadable(&error))?;
+        for Archived { id, copy, state } in sessions.iter().filter(|each| is_wanted(&each.id)) {
+            let copied = check(*copy, None);
+            // A worker that has logged nothing may have no log yet.
+            let state =
+                state.as_ref().filter(|_| copied.as_ref().map_or(true, |head| head.seq > 0));
+            let sound = copied.is_ok().then_some(*copy);
+            report.add(&format!("session {id}, the Hub's copy"), copied)?;
+            if let Some(state) = state {
+                report
+                    .add(&format!("session {id}, the worker's log"), check_folder(state, sound))?;
+            }
+        }
+    }
+    if data_dir.is_none() {
+        let entries =
+            fs::read_dir(paths::in_simplex_home("sessions")?).into_iter().flatten().flatten();
+        let mut own: Vec<_> = entries
+            .map(|entry| {
+                (entry.file_name().to_string_lossy().into_owned(), entry.path().join("state"))
+            })
+            .collect();
+        own.sort_unstable();
+        for (id, state) in own.iter().filter(|(id, _)| !id.starts_with('.') && is_wanted(id)) {
+            report.add(&format!("session {id}"), check_folder(state, None))?;
+        }
+    }
+    Ok(())
+}
