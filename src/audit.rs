@@ -7,7 +7,7 @@ use std::{
 
 use simplex_hub::{Archive, Archived};
 use simplex_schemas::{id::SessionId, record::Head};
-use simplex_store::{SessionLog, audit::verify, records::Records};
+use simplex_store::{SessionLog, StoreError, audit::verify, records::Records};
 
 use crate::{
     exit::{Exit, Refusal},
@@ -51,14 +51,30 @@ impl Report {
     }
 }
 
-fn check(log: Records<'_>, copy: Option<Records<'_>>) -> Result<Head, String> {
-    verify(log, copy).map_err(|finding| finding.to_string())
+fn check(log: Records<'_>) -> Result<Head, String> {
+    verify(log, 0, None).map_err(|finding| finding.to_string())
 }
 
 fn check_folder(state: &Path, copy: Option<Records<'_>>) -> Result<Head, String> {
-    let log = SessionLog::read(state)
-        .map_err(|error| format!("cannot read {}: {error}", state.display()))?;
-    check(log.records(), copy)
+    let unreadable = |error| format!("cannot read {}: {error}", state.display());
+    let log = match SessionLog::read(state) {
+        // A worker that has logged nothing may have no log yet.
+        Err(StoreError::Missing)
+            if copy.is_some_and(|copy| copy.head().is_ok_and(|head| head.seq == 0)) =>
+        {
+            return Ok(Head::default());
+        }
+        log => log.map_err(unreadable)?,
+    };
+    verify(log.records(), log.pruned().map_err(unreadable)?, copy)
+        .map_err(|finding| finding.to_string())
+}
+
+/// The folder in a session's that holds its log, whatever `persistence.state` was.
+fn state_in(session: &Path) -> PathBuf {
+    let mut folders =
+        fs::read_dir(session).into_iter().flatten().flatten().map(|entry| entry.path());
+    folders.find(|folder| folder.join("lock").exists()).unwrap_or_else(|| session.join("state"))
 }
 
 pub fn main(Verb::Verify(arguments): Verb) -> Result<Exit, Refusal> {
@@ -87,19 +103,33 @@ fn check_all(
     };
     if let Some(archive) = Archive::open(&folder).map_err(|error| unreadable(&error))? {
         if session.is_none() {
-            report.add("the Hub's own log", check(archive.own_log(), None))?;
+            report.add("the Hub's own log", check(archive.own_log()))?;
+        }
+        for id in archive
+            .unaccounted()
+            .map_err(|error| unreadable(&error))?
+            .iter()
+            .filter(|id| is_wanted(id))
+        {
+            report.add(
+                &format!("session {id}"),
+                Err("the Hub's own log and its list of sessions disagree".into()),
+            )?;
         }
         let sessions = archive.sessions().map_err(|error| unreadable(&error))?;
-        for Archived { id, copy, state } in sessions.iter().filter(|each| is_wanted(&each.id)) {
-            let copied = check(*copy, None);
-            // A worker that has logged nothing may have no log yet.
-            let state =
-                state.as_ref().filter(|_| copied.as_ref().map_or(true, |head| head.seq > 0));
-            let sound = copied.is_ok().then_some(*copy);
+        for Archived { id, copy, state } in sessions.into_iter().filter(|each| is_wanted(&each.id))
+        {
+            let copied = check(copy);
+            let sound = copied.is_ok().then_some(copy);
             report.add(&format!("session {id}, the Hub's copy"), copied)?;
-            if let Some(state) = state {
-                report
-                    .add(&format!("session {id}, the worker's log"), check_folder(state, sound))?;
+            if let Some(state) = state
+                .map_err(|error| format!("the Hub no longer knows where it is: {error}"))
+                .transpose()
+            {
+                report.add(
+                    &format!("session {id}, the worker's log"),
+                    state.and_then(|state| check_folder(&state, sound)),
+                )?;
             }
         }
     }
@@ -108,7 +138,7 @@ fn check_all(
             fs::read_dir(paths::in_simplex_home("sessions")?).into_iter().flatten().flatten();
         let mut own: Vec<_> = entries
             .map(|entry| {
-                (entry.file_name().to_string_lossy().into_owned(), entry.path().join("state"))
+                (entry.file_name().to_string_lossy().into_owned(), state_in(&entry.path()))
             })
             .collect();
         own.sort_unstable();

@@ -53,6 +53,10 @@ impl Copies {
     /// `persistence.state`, for a session on the Hub's own machine.
     pub fn local_state(&self) -> Option<String> {
         self.launch().ok().filter(|launch| launch.target.kind == TargetKind::Local)?;
+        self.state()
+    }
+
+    fn state(&self) -> Option<String> {
         Some(WorkerFile::parse(self.worker.clone()).ok()?.state().to_owned())
     }
 
@@ -60,9 +64,10 @@ impl Copies {
     pub fn place(&self, hub: &Hub) -> Result<String, Problem> {
         let launch = self.launch()?;
         let TargetKeys { kind, container, host, user, .. } = &launch.target;
+        let state = self.state().unwrap_or_default();
         Ok(match kind {
-            TargetKind::Local => target::local_placement(hub, &launch).root,
-            _ => format!("{container} {host} {user:?} {:?}", launch.root),
+            TargetKind::Local => format!("{} {state}", target::local_placement(hub, &launch).root),
+            _ => format!("{container} {host} {user:?} {:?} {state}", launch.root),
         })
     }
 

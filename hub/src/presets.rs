@@ -14,6 +14,7 @@ use crate::{
     Hub,
     error::{HubError, Result},
     library::Kind,
+    registry::Happening,
 };
 
 const MAX_KEY_BYTES: usize = 4096;
@@ -106,12 +107,12 @@ pub(crate) fn provider(hub: &Hub, form: Form) -> Result<(Provider, Mask)> {
     Ok((settings.providers.driver, Mask::new(&settings.secrets)))
 }
 
-/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name,
-/// and the key's variable if a key was stored.
-pub(crate) fn add(hub: &Hub, form: &Form) -> Result<(String, Option<String>)> {
+/// Stores the key and writes a worker file, or reuses an identical one. Returns the file's name.
+pub(crate) fn add(hub: &Hub, form: &Form, record: &mut Vec<Happening>) -> Result<String> {
     let Filled { preset, text, variable, .. } = fill(hub, form)?;
-    if let (Some(variable), Some(key)) = (&variable, filled(&form.api_key)) {
-        hub.keys.set(variable, key)?;
+    if let (Some(variable), Some(key)) = (variable, filled(&form.api_key)) {
+        hub.keys.set(&variable, key)?;
+        record.push(Happening::KeyStored { variable });
     }
     for number in 1.. {
         let name =
@@ -122,7 +123,7 @@ pub(crate) fn add(hub: &Hub, form: &Form) -> Result<(String, Option<String>)> {
             Ok(Some(existing)) if existing.text == text => {}
             _ => continue,
         }
-        return Ok((name, variable.filter(|_| filled(&form.api_key).is_some())));
+        return Ok(name);
     }
     unreachable!("some name is free")
 }

@@ -5,43 +5,51 @@ use simplex_schemas::{
     record::{Head, Record},
 };
 
-use crate::records::Records;
+use crate::records::{PRUNABLE, Records};
 
 /// The first thing that is wrong with a log.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Finding {
     #[error("event {0} was altered")]
     Altered(Seq),
+    #[error("event {0} or {1} was altered")]
+    OneOf(Seq, Seq),
     #[error("event {0} is missing")]
     Missing(Seq),
-    #[error("event {0} differs from the Hub's copy")]
+    #[error("event {0} was altered, here or in the Hub's copy")]
     Differs(Seq),
     #[error("it ends at event {end}, and the Hub's copy goes on to {copied}")]
     Cut { end: Seq, copied: Seq },
 }
 
-/// Returns the log's end. Bodies may have been pruned only where `copy` still has them.
-pub fn verify(log: Records<'_>, copy: Option<Records<'_>>) -> Result<Head, Finding> {
+/// Returns the log's end. Up to the event `pruned`, bulky bodies may be gone.
+pub fn verify(log: Records<'_>, pruned: Seq, copy: Option<Records<'_>>) -> Result<Head, Finding> {
     // A copy follows its log, so it is looked at first.
     let copied = copy.and_then(|copy| copy.head().ok()).unwrap_or_default().seq;
     let mut head = Head::default();
     while let Some(record) = read(log, head.seq + 1)? {
-        let seq = head.seq + 1;
+        let (seq, envelope) = (head.seq + 1, &record.envelope);
         let twin = copy.filter(|_| seq <= copied).and_then(|copy| copy.get(seq).ok().flatten());
-        if record.envelope.seq != seq {
+        let may_be_pruned = seq <= pruned && PRUNABLE.contains(&envelope.kind.as_str());
+        let is_of_its_type = record.body.starts_with(&format!(r#"{{"type":"{}""#, envelope.kind));
+        if envelope.seq != seq {
             return Err(Finding::Missing(seq));
-        } else if !(record.is_whole() || (record.is_pruned() && twin.is_some())) {
+        } else if !((record.is_whole() && is_of_its_type) || (record.is_pruned() && may_be_pruned))
+        {
             return Err(Finding::Altered(seq));
-        } else if twin.is_some_and(|twin| twin.envelope != record.envelope) {
+        } else if twin.is_some_and(|twin| twin.envelope != *envelope) {
             return Err(Finding::Differs(seq));
-        } else if record.envelope.prev != head.link {
+        } else if envelope.prev != head.link {
             // Either this event's link was changed, or the event that it stands for.
-            let next = log.get(seq + 1).ok().flatten();
-            let is_vouched_for =
-                next.is_none_or(|next| next.envelope.prev == record.envelope.head().link);
-            return Err(Finding::Altered(if is_vouched_for { head.seq.max(1) } else { seq }));
+            return Err(match log.get(seq + 1).ok().flatten() {
+                None if seq > 1 => Finding::OneOf(head.seq, seq),
+                Some(next) if seq > 1 && next.envelope.prev == envelope.head().link => {
+                    Finding::Altered(head.seq)
+                }
+                _ => Finding::Altered(seq),
+            });
         }
-        head = record.envelope.head();
+        head = envelope.head();
     }
     if head.seq < copied { Err(Finding::Cut { end: head.seq, copied }) } else { Ok(head) }
 }

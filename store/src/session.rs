@@ -94,7 +94,11 @@ impl SessionLog {
 
     /// For reading, beside any writer.
     pub fn read(folder: &Path) -> Result<Self, StoreError> {
-        let backend = detect(folder)?.ok_or(StoreError::Missing)?;
+        // Opening an empty file would make a new log of it.
+        let has_content = |&backend: &Backend| {
+            folder.join(file_name(backend)).metadata().is_ok_and(|file| file.len() > 0)
+        };
+        let backend = detect(folder)?.filter(has_content).ok_or(StoreError::Missing)?;
         Self::at(&folder.join(file_name(backend)), backend, false)
     }
 

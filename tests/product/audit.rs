@@ -26,7 +26,7 @@ fn faults_with(site: &Site, database: &Path, sql: &str, arguments: &[&str]) -> V
 
 #[test]
 fn any_change_to_a_log_is_named_by_its_first_event() {
-    let site = Site::new();
+    let site = Site::with(json!({"persistence": {"state": "mine"}}));
     assert_has(&verify(&site, &[]).exits(2).stderr, &["There is no such log"]);
     site.results_of([shell("seq 2000")]);
     assert_has(&verify(&site, &["-s", "s"]).completed().stdout, &["ok    session s: 10 events "]);
@@ -44,11 +44,16 @@ fn any_change_to_a_log_is_named_by_its_first_event() {
         ("UPDATE events SET body = '' WHERE seq = 8", "event 8 was altered"),
         ("UPDATE blobs SET text = text || 'x' WHERE text LIKE '1%'", "event 8 was altered"),
         ("DELETE FROM blobs WHERE text LIKE '1%'", "event 8 was altered"),
+        ("UPDATE events SET type = 'note' WHERE seq = 10", "event 10 was altered"),
+        ("UPDATE events SET prev = 'x' WHERE seq = 10", "event 9 or 10 was altered"),
         ("DELETE FROM events WHERE seq IN (6, 7)", "event 6 is missing"),
     ] {
-        let found = faults_with(&site, &site.in_session("state/state.sqlite3"), sql, &[]);
+        let found = faults_with(&site, &site.in_session("mine/state.sqlite3"), sql, &[]);
         assert_eq!(found, [format!("session s: {expected}")], "{sql}");
     }
+    site.write(site.in_session("mine/state.sqlite3"), "");
+    verify(&site, &[]).exits(1);
+    assert_eq!(site.read(site.in_session("mine/state.sqlite3")), "");
 }
 
 #[test]
@@ -85,7 +90,19 @@ fn the_hubs_copy_shows_a_cut_tail_or_a_changed_end_and_allows_pruning() {
     let (own, copies) =
         (hub.root().join(&id).join("log/state.sqlite3"), site.path("hub/hub.sqlite3"));
     let worker = format!("session {id}, the worker's log");
+    verify(&site, &["--state", own.parent().unwrap().to_str().unwrap()]).completed();
+    hub.configure(json!({}));
+    assert_has(
+        &hub.refused(Method::POST, &format!("sessions/{id}/apply"), Value::Null),
+        &["409 ", "`persistence.state`"],
+    );
     for (database, sql, expected) in [
+        (&own, "UPDATE events SET body = ''".into(), format!("{worker}: event 1 was altered")),
+        (
+            &copies,
+            "DELETE FROM events WHERE log = 0".into(),
+            format!("session {id}: the Hub's own log and its list of sessions disagree"),
+        ),
         (
             &own,
             format!("DELETE FROM events WHERE seq > {}", end - 2),
@@ -94,7 +111,7 @@ fn the_hubs_copy_shows_a_cut_tail_or_a_changed_end_and_allows_pruning() {
         (
             &own,
             format!("UPDATE events SET time = 0 WHERE seq = {end}"),
-            format!("{worker}: event {end} differs from the Hub's copy"),
+            format!("{worker}: event {end} was altered, here or in the Hub's copy"),
         ),
         (
             &copies,
@@ -136,8 +153,8 @@ fn the_hub_records_changes_sign_ins_and_sessions_and_no_secret() {
     });
     let expected = [
         "config_changed launch/mine.jsonc disk",
-        "config_changed worker/server.yaml api",
         "key_stored",
+        "config_changed worker/server.yaml api",
         "signed_in link",
         "signed_in token",
         "session_configured approve",

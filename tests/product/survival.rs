@@ -35,6 +35,7 @@ fn after_a_restart_of_everything_the_conversation_is_there_and_goes_on() {
     let dump = |path| -> Vec<String> {
         let db = Connection::open(path).unwrap();
         let rows = "SELECT concat_ws(' ', seq, epoch, type, time, hash, prev, body) FROM events \
+                    WHERE log = (SELECT max(log) FROM events) \
                     UNION ALL SELECT hash || text FROM blobs";
         db.prepare(rows)
             .unwrap()

@@ -28,6 +28,8 @@ pub(crate) struct Purse {
     lender: Lender,
     /// What is left of it, and what the day has come to.
     lease: Cell<Lease>,
+    /// In a ledger, a call counts for the day on which it began.
+    reserved_at: Cell<i64>,
     /// A lease replaces the one before, so only one is asked for at a time.
     asking: Mutex<()>,
 }
@@ -51,7 +53,12 @@ impl Purse {
             None => Lender::Controller(uplink),
             Some(path) => Lender::Ledger(ledger::open(path).map_err(ledger_failure)?),
         };
-        Ok(Self { lender, lease: Cell::default(), asking: Mutex::default() })
+        Ok(Self {
+            lender,
+            lease: Cell::default(),
+            reserved_at: now().into(),
+            asking: Mutex::default(),
+        })
     }
 
     /// A lease ends with its run.
@@ -65,7 +72,8 @@ impl Purse {
     pub fn record(&self, amount: Amount) -> Result<(), Failure> {
         let Lease { mut granted, spent } = self.lease.get();
         if let Lender::Ledger(db) = &self.lender {
-            ledger::add(db, now(), amount, std::mem::take(&mut granted)).map_err(ledger_failure)?;
+            ledger::add(db, self.reserved_at.get(), amount, std::mem::take(&mut granted))
+                .map_err(ledger_failure)?;
         }
         self.lease.set(Lease { granted: granted.less(amount), spent: spent + amount });
         Ok(())
@@ -74,10 +82,11 @@ impl Purse {
     /// In a ledger, a lease is for one call and counts as spent until that is recorded.
     fn reserve(&self, db: &Connection, need: Amount, limit: Limit) -> rusqlite::Result<()> {
         let change = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-        let held = self.lease.get().granted;
-        let spent = ledger::spent(db, now())?.less(held);
+        let (held, time) = (self.lease.get().granted, now());
+        let spent = ledger::spent(db, time)?.less(held);
         let granted = if limit.amount().covers(spent + need) { need } else { Amount::default() };
-        ledger::add(db, now(), granted, held)?;
+        ledger::add(db, self.reserved_at.replace(time), Amount::default(), held)?;
+        ledger::add(db, time, granted, Amount::default())?;
         change.commit().map(|()| self.lease.set(Lease { granted, spent }))
     }
 

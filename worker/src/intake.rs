@@ -36,11 +36,6 @@ impl Session {
                 self.cancel.borrow().cancel();
                 None
             }
-            Action::Message { delivery: Delivery::Steer, .. }
-            | Action::Edit { delivery: Some(Delivery::Steer), .. } => {
-                self.gate.steered.borrow().cancel();
-                None
-            }
             Action::Cancel { request } => self.cancel_request(&request).map(|()| None)?,
             Action::StopJobs => {
                 self.stop_jobs.set(true);
@@ -66,6 +61,11 @@ impl Session {
             | Action::Unpin { .. } => None,
         };
         answer.map(|event| self.log.append(event)).transpose()?;
+        match self.log.state().queue.delivered(Delivery::Steer).next() {
+            Some(_) => self.gate.steered.borrow().cancel(),
+            None if self.gate.steered.borrow().is_cancelled() => drop(self.gate.steered.take()),
+            None => {}
+        }
         self.start_next()?;
         self.wake.notify_one();
         self.log.commit()

@@ -21,7 +21,6 @@ use crate::{
     library::{self, Kind},
     plan::{self, Review},
     presets::{self, Form, PRESETS, Preset},
-    registry::Happening,
     threads::blocking,
 };
 
@@ -99,7 +98,7 @@ pub(super) async fn save(
     Path((kind, name)): Path<(Kind, String)>,
     Body(Content { text, revision }): Body<Content>,
 ) -> Result<Json<File>> {
-    hub.edit_library(move |hub| {
+    hub.edit_library(move |hub, _| {
         let path = kind.path(&name)?;
         plan::review(hub, kind, Source { name: path.clone(), text: text.clone() })?;
         hub.library.save(kind, &path, &text, revision.as_deref())?;
@@ -112,7 +111,7 @@ pub(super) async fn delete(
     State(hub): Shared,
     Path((kind, name)): Path<(Kind, String)>,
 ) -> Result<Json<Value>> {
-    hub.edit_library(move |hub| hub.library.delete(&kind.path(&name)?))
+    hub.edit_library(move |hub, _| hub.library.delete(&kind.path(&name)?))
         .await
         .map(|()| Json(json!({})))
 }
@@ -144,10 +143,7 @@ pub(super) async fn add_provider(
     State(hub): Shared,
     Body(form): Body<Form>,
 ) -> Result<Json<Value>> {
-    let (name, stored) = hub.clone().edit_library(move |hub| presets::add(hub, &form)).await?;
-    if let Some(variable) = stored {
-        hub.registry.record(Happening::KeyStored { variable }).await?;
-    }
+    let name = hub.edit_library(move |hub, also| presets::add(hub, &form, also)).await?;
     Ok(Json(json!({"worker": name})))
 }
 

@@ -104,7 +104,7 @@ pub(super) async fn apply(
     let checked = check(&hub, change.to(choice)).await?;
     let has_moved = checked.copies.place(&hub)? != copies.place(&hub)?;
     if has_moved && hub.registry.head(key).await?.seq > 0 {
-        let why = "That changes the target, its user or `management.root`. Rebuild the session to move it.";
+        let why = "That changes the target, its user, `management.root` or `persistence.state`. Rebuild the session to move it.";
         return Err(HubError::Conflict(why.into()));
     }
     stop_if_lost(&hub, key).await?;

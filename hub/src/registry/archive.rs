@@ -17,29 +17,46 @@ pub struct Archived<'a> {
     pub id: String,
     pub copy: Records<'a>,
     /// The folder of its worker's log, if that is on this machine.
-    pub state: Option<PathBuf>,
+    pub state: rusqlite::Result<Option<PathBuf>>,
 }
 
 impl Archive {
     /// `None` if no Hub has used this folder.
     pub fn open(data_dir: &Path) -> Result<Option<Self>, Box<dyn Error>> {
         let path = data_dir.join(super::FILE);
-        Ok(path.try_exists()?.then(|| FORMAT.open(Some(&path)).map(Self)).transpose()?)
+        if path.try_exists()? && path.metadata()?.len() == 0 {
+            return Err("it is empty".into());
+        }
+        Ok(path.exists().then(|| FORMAT.open(Some(&path)).map(Self)).transpose()?)
     }
 
     pub fn own_log(&self) -> Records<'_> {
         Records { db: &self.0, log: OWN_LOG }
     }
 
+    /// The sessions that are there although its own log does not say so, or the other way round.
+    pub fn unaccounted(&self) -> rusqlite::Result<Vec<String>> {
+        let sql = "WITH told AS (
+                       SELECT type, body ->> 'session' AS id FROM events WHERE log = ? AND json_valid(body)),
+                   alive AS (
+                       SELECT id FROM told WHERE type = 'session_configured'
+                       EXCEPT SELECT id FROM told WHERE type = 'session_removed')
+                   SELECT id FROM (SELECT id FROM alive UNION ALL SELECT id FROM sessions)
+                   WHERE id NOT NULL GROUP BY id HAVING count(*) = 1";
+        self.0.prepare(sql)?.query_map([OWN_LOG], |row| row.get(0))?.collect()
+    }
+
     pub fn sessions(&self) -> rusqlite::Result<Vec<Archived<'_>>> {
         let mut query =
-            self.0.prepare("SELECT * FROM sessions JOIN setups USING (log) ORDER BY log")?;
+            self.0.prepare("SELECT * FROM sessions LEFT JOIN setups USING (log) ORDER BY log")?;
         let sessions = query.query_map([], |row| {
-            let (id, copies): (String, Copies) = (row.get("id")?, json_column(row, "copies")?);
-            let placement: Option<Placement> = json_column(row, "placement")?;
-            let state = placement
-                .zip(copies.local_state())
-                .map(|(placed, state)| Path::new(&placed.root).join(&id).join(state));
+            let id: String = row.get("id")?;
+            let state = json_column::<Copies>(row, "copies").and_then(|copies| {
+                let placement: Option<Placement> = json_column(row, "placement")?;
+                Ok(placement
+                    .zip(copies.local_state())
+                    .map(|(placed, state)| Path::new(&placed.root).join(&id).join(state)))
+            });
             Ok(Archived { id, copy: Records { db: &self.0, log: row.get("log")? }, state })
         });
         sessions?.collect()

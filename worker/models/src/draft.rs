@@ -125,7 +125,8 @@ impl<'a> Draft<'a> {
                 Ok(Err(failure)) => break failure,
                 Err(_) => break silent(limit.0, limit.1),
             };
-            let (data, before) = (event.data.trim(), self.meter.get().bytes);
+            let (data, before, had_stopped) =
+                (event.data.trim(), self.meter.get().bytes, self.stop.is_some());
             self.meter(|meter| meter.has_begun = true);
             if event.is_error {
                 return Err(failure::classify(200, data));
@@ -140,7 +141,7 @@ impl<'a> Draft<'a> {
                 return Err(too_long().into());
             } else if self.is_over || data == "[DONE]" {
                 break FailureKind::Network.because("the reply ended without a finish reason");
-            } else if self.stop.is_some() {
+            } else if self.stop.is_some() && (!had_stopped || bytes > before) {
                 (limit.1, since) = (AFTER_FINISH_MS, Instant::now());
             } else if bytes > before {
                 // Keep-alives are not progress.
