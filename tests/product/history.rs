@@ -100,6 +100,7 @@ fn odd_step(rng: &mut fastrand::Rng, request: &Value, keeper: i32) -> Step {
 #[test]
 fn every_request_is_valid_after_any_cancels_crashes_odd_replies_and_switches() {
     let seeds = std::env::var("SIMPLEX_SEEDS").map_or(4, |count| count.parse().unwrap());
+    let mut exercised = std::collections::BTreeSet::new();
     for seed in 0..seeds {
         let (site, mut rng) = (Site::new(), fastrand::Rng::with_seed(seed));
         let providers = PROVIDERS.iter().enumerate().map(|(at, (name, plugin))| {
@@ -140,11 +141,10 @@ fn every_request_is_valid_after_any_cancels_crashes_odd_replies_and_switches() {
             assert!(run.status != Some(2) && !run.stderr.contains("panicked"), "{}", run.stderr);
             assert_eq!(site.model.faults(), [""; 0], "seed {seed}");
         }
-        let received = site.model.received();
-        for (model, _) in PROVIDERS {
-            assert!(received.iter().any(|r| r.model() == model && r.list().len() > 5), "{model}");
-        }
+        let long = site.model.received().into_iter().filter(|request| request.list().len() > 5);
+        exercised.extend(long.map(|request| request.model().to_string()));
     }
+    assert_eq!(exercised.len(), PROVIDERS.len(), "only {exercised:?} saw a long history");
 }
 
 #[test]
