@@ -69,6 +69,8 @@ impl Store {
         let db =
             FORMAT.open(Some(path)).map_err(|source| Error::Open { path: path.into(), source })?;
         set_durable(&db, false)?;
+        // In pages. Each checkpoint waits for the disk, which would dominate a large snapshot.
+        db.pragma_update(None, "wal_autocheckpoint", 16_384)?;
         if db.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, i64>(0))? == 0 {
             db.execute_batch("PRAGMA auto_vacuum=FULL; VACUUM")?;
         }

@@ -170,3 +170,18 @@ fn a_diff_shows_text_states_the_rest_and_is_bounded() {
     let changes = snapshots.changes(from, to, 2).unwrap();
     assert_eq!((paths(&changes.listed), changes.total), (vec!["binary", "large"], 5));
 }
+
+#[test]
+fn a_folder_that_takes_anothers_place_is_read_and_watched_in_full() {
+    let place = Place::new();
+    place.write("folder/inner/old", "");
+    place.write("../outside/inner/new", "");
+    let mut snapshots = place.open();
+    let swap = || {
+        fs::rename(place.at("folder"), place.at("../gone")).unwrap();
+        fs::rename(place.at("../outside"), place.at("folder")).unwrap();
+    };
+    assert_eq!(noticed(&mut snapshots, swap), ["folder/inner/new", "folder/inner/old"]);
+    let edit = || place.write("folder/inner/new", "1");
+    assert_eq!(noticed(&mut snapshots, edit), ["folder/inner/new"]);
+}
