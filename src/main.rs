@@ -10,6 +10,7 @@ mod screen;
 mod shipped;
 
 use clap::{Parser, Subcommand};
+use simplex_system::launcher;
 
 use crate::exit::{Exit, Refusal};
 
@@ -36,6 +37,10 @@ enum Command {
 }
 
 fn main() {
+    if std::env::args_os().nth(1).is_some_and(|first| first == launcher::ARGUMENT) {
+        // SAFETY: nothing has started a thread.
+        unsafe { launcher::main() }
+    }
     let command = Arguments::parse().command;
     let ended =
         simplex_system::harden::protect().map_err(Refusal::from).and_then(|()| match command {

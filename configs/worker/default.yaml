@@ -15,7 +15,7 @@ providers:
       max_backoff_ms: 120000
       keep_trying_ms: 86400000 # wait out an outage of up to a day
     # fallbacks: [other] # providers to try when this one fails
-driver_model: primary # see also compact_model, utility_model and modality_assist_model
+driver_model: primary # see also compact_model, utility_model, modality_assist_model and judge_model
 
 budget: # there can also be one for a session, and for a day
   request: {tokens: 500000000, usd: 100}
@@ -27,6 +27,12 @@ security:
   confirmation:
     endpoint: '{{hub.confirm_endpoint}}'
     # timeout_ms: 120000 # deny after this long; without it, an approval waits for you
+  policy: default # or permissive, strict, read-only, or a file in policies/: see docs/security.md
+  sandbox:
+    mounts: [] # more folders for the agent, such as {path: ~/data, access: ro}; or rw
+  network:
+    registries: false # true lets builds fetch from crates.io, PyPI, npm and the like, unasked
+    hosts: [] # others that need not ask, such as github.com
 
 worker:
   # system_prompt_file: prompts/general_agent.yaml # the default is prompts/coding_agent.yaml

@@ -66,6 +66,9 @@ async fn answer<Sent: Future>(
     let whole = match ask {
         Ask::Model(request) => return routes()?.forward(request, send).await,
         Ask::Discover(choice) => json!(routes()?.discover(&choice).await?),
+        Ask::Verdict { limit } => json!(
+            hub.registry.take_verdict(limit).await.map_err(|e| FailureKind::Storage.because(e))?
+        ),
         Ask::Lease { need, limit } => {
             json!(
                 hub.registry

@@ -176,14 +176,17 @@ impl Attempt<'_> {
             workspace,
             directory: Some(directory),
             ledger: None,
-            private: vec![hub.data_dir.clone(), placement.root.into()],
+            remembered: None,
+            snapshots: Some(PathBuf::from(&placement.root).join(simplex_manager::SNAPSHOTS)),
+            private: vec![hub.data_dir.clone(), hub.usual_root(), placement.root.into()],
+            guarded: vec![placement.executable.into()],
             keeps_env: target.keeps_env(),
             last_exit,
         };
         Ok((target, Box::new(setup)))
     }
 
-    /// The Hub's copy ends with `rebuilt` until a worker has taken it over.
+    /// The Hub's copy ends with `rebuilt` or `forked` until a worker has taken it over.
     async fn awaits_rebuild(&self) -> Result<bool, End> {
         let last = self.hub.registry.head(self.key).await?.seq.saturating_sub(1);
         Ok(self
@@ -192,7 +195,7 @@ impl Attempt<'_> {
             .events(self.key, last)
             .await?
             .iter()
-            .any(|entry| entry.event == Event::Rebuilt))
+            .any(|entry| matches!(entry.event, Event::Rebuilt | Event::Forked { .. })))
     }
 
     async fn serve(

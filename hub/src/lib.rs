@@ -61,6 +61,13 @@ struct Hub {
     access: Access,
 }
 
+impl Hub {
+    /// For local sessions, unless a launch file names another.
+    fn usual_root(&self) -> PathBuf {
+        format!("{}-workers", self.data_dir.display()).into()
+    }
+}
+
 /// A Hub that has its port and its data, and is about to serve.
 pub struct Server {
     hub: Arc<Hub>,

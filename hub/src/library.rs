@@ -23,23 +23,27 @@ pub(crate) enum Kind {
     Launch,
     Worker,
     Prompts,
+    Policies,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Worker, Self::Launch, Self::Prompts];
+    pub const ALL: [Self; 4] = [Self::Worker, Self::Launch, Self::Prompts, Self::Policies];
+    /// These stay built in until someone edits one, so that an upgrade improves them.
+    const BUILT_IN: [Self; 2] = [Self::Prompts, Self::Policies];
 
     fn folder(self) -> &'static str {
         match self {
             Self::Launch => "launch/",
             Self::Worker => "worker/",
             Self::Prompts => "prompts/",
+            Self::Policies => "policies/",
         }
     }
 
     fn extension(self) -> &'static str {
         match self {
             Self::Launch => ".jsonc",
-            Self::Worker | Self::Prompts => ".yaml",
+            Self::Worker | Self::Prompts | Self::Policies => ".yaml",
         }
     }
 
@@ -73,12 +77,13 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// Writes the shipped launch and worker files that are absent. Prompts stay built in until
-    /// someone edits one, so that an upgrade improves them.
+    /// Writes the shipped launch and worker files that are absent.
     pub fn seed(folder: &Path, shipped: Shipped) -> io::Result<Self> {
         let library = Self { folder: folder.to_owned(), shipped, writing: Mutex::default() };
         for (path, text) in shipped.0 {
-            if Kind::Prompts.name(path).is_none() && folder.join(path).symlink_metadata().is_err() {
+            if Kind::BUILT_IN.iter().all(|kind| kind.name(path).is_none())
+                && folder.join(path).symlink_metadata().is_err()
+            {
                 library.write(path, text)?;
             }
         }
@@ -90,7 +95,7 @@ impl Library {
             .shipped
             .0
             .iter()
-            .filter(|_| kind == Kind::Prompts)
+            .filter(|_| Kind::BUILT_IN.contains(&kind))
             .map(|(path, _)| path.to_string());
         let paths = built_in.chain(self.paths_under(kind.folder()));
         paths.filter_map(|path| Some(kind.name(&path)?.to_owned())).collect()
@@ -135,8 +140,13 @@ impl Library {
     pub fn find(&self, kind: Kind, path: &str) -> Result<Option<Source>, Problem> {
         match files::read_source(&self.location(path))? {
             None if kind == Kind::Prompts => self.shipped.prompt(path),
+            None if kind == Kind::Policies => Ok(self.shipped.source(path)),
             found => Ok(found),
         }
+    }
+
+    pub fn policy(&self, name: &str) -> Result<Option<Source>, Problem> {
+        Kind::Policies.path(name).map_or(Ok(None), |path| self.find(Kind::Policies, &path))
     }
 
     /// With `expected`, only if the file still has that revision.

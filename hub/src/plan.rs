@@ -1,13 +1,14 @@
 //! A session's own copies of its configuration, and what they come to when its worker starts.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 use simplex_schemas::{
     config::{
-        Control, LaunchFile, Lookup, Problem, PromptFile, Source, TargetKeys, TargetKind,
-        WorkerFile,
+        Control, LaunchFile, Lookup, PolicyFile, Problem, PromptFile, Source, TargetKeys,
+        TargetKind, WorkerFile,
     },
+    event::Tier,
     settings::Settings,
 };
 use simplex_system::files;
@@ -21,6 +22,7 @@ pub(crate) struct Copies {
     container: Option<String>,
     worker: Source,
     prompts: BTreeMap<String, Source>,
+    policies: BTreeMap<String, Source>,
 }
 
 pub(crate) struct Plan {
@@ -36,12 +38,24 @@ impl Copies {
     pub fn take(hub: &Hub, choice: &Choice) -> Result<Self> {
         let launch = hub.library.get(Kind::Launch, &choice.launch)?;
         let worker = hub.library.get(Kind::Worker, &choice.worker)?;
-        let mut prompts = BTreeMap::new();
-        for path in WorkerFile::parse(worker.clone())?.prompt_paths() {
+        let (file, mut prompts) = (WorkerFile::parse(worker.clone())?, BTreeMap::new());
+        for path in file.prompt_paths() {
             prompts
                 .extend(hub.library.find(Kind::Prompts, path)?.map(|source| (path.into(), source)));
         }
-        Ok(Self { launch, container: choice.container.clone(), worker, prompts })
+        let policies = RefCell::new(BTreeMap::new());
+        file.find_policies(&|name| {
+            let found = hub.library.policy(name)?;
+            policies.borrow_mut().extend(found.clone().map(|source| (name.to_owned(), source)));
+            Ok(found)
+        })?;
+        Ok(Self {
+            launch,
+            container: choice.container.clone(),
+            worker,
+            prompts,
+            policies: policies.take(),
+        })
     }
 
     pub fn launch(&self) -> Result<LaunchFile, Problem> {
@@ -79,8 +93,15 @@ impl Copies {
         let lookup = Lookup {
             variable: &|name| launch.env.get(name).cloned().or_else(|| hub.keys.get(name)),
             prompt: &|path| Ok(self.prompts.get(path).cloned()),
+            policy: &|name| match name {
+                PolicyFile::REMEMBERED => hub.library.policy(name),
+                _ => Ok(self.policies.get(name).cloned()),
+            },
         };
         let mut settings = file.resolve(Control::Hub, &lookup)?;
+        if launch.target.boundary {
+            settings.security.sandbox.tier = Tier::Container;
+        }
         let mut env = launch.env;
         env.retain(|_, value| !settings.secrets.iter().any(|secret| secret == value.trim()));
         settings.command_env.extend(env.clone());
@@ -123,6 +144,13 @@ pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Pr
     let mut target = None;
     let (ready, warnings) = match kind {
         Kind::Prompts => (Ok(None), PromptFile::parse(source)?.warnings),
+        Kind::Policies => {
+            let is_remembered =
+                source.name.ends_with(&format!("policies/{}.yaml", PolicyFile::REMEMBERED));
+            PolicyFile::remembered(is_remembered.then(|| source.clone()))?;
+            let resolved = PolicyFile::parse(source)?.resolve("", &|name| hub.library.policy(name));
+            (resolved.map(|_| None), Vec::new())
+        }
         Kind::Launch => {
             let file = LaunchFile::parse(source)?;
             target = Some(file.target.kind);
@@ -133,6 +161,7 @@ pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Pr
             let lookup = Lookup {
                 variable: &|name| hub.keys.get(name),
                 prompt: &|path| hub.library.find(Kind::Prompts, path),
+                policy: &|name| hub.library.policy(name),
             };
             let settings = file.resolve(Control::Hub, &lookup);
             (settings.map(|settings| Some(settings.providers.driver.model)), file.warnings)

@@ -158,6 +158,7 @@ fn worker_file(
 /// Speaks of the form's fields, since there is no file yet.
 fn check(hub: &Hub, text: &str, typed: Option<&str>) -> Result<Settings> {
     let lookup = Lookup {
+        policy: &|name| hub.library.policy(name),
         variable: &|name| typed.map(String::from).or_else(|| hub.keys.get(name)),
         prompt: &|path| hub.library.shipped.prompt(path),
     };

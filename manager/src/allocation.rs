@@ -17,6 +17,8 @@ use crate::error::{Code, ManageError, io_at};
 const MARK: &str = "allocation.v";
 const FORMAT: u32 = 1;
 const ASIDE: &str = "replaced-";
+/// Beside the allocations, since those with the same workspace share a store.
+pub const SNAPSHOTS: &str = ".snapshots";
 const WORKSPACE: &str = "workspace";
 
 pub struct Allocation {
@@ -130,6 +132,10 @@ impl Allocation {
 
     fn remove_own_files(&self) -> Result<(), ManageError> {
         self.check_stopped()?;
+        // Snapshots that stay behind age out, which is better than a session that cannot go.
+        let stores = self.folder.with_file_name(SNAPSHOTS);
+        let _ = simplex_snapshots::forget(&stores, self.id.as_str());
+        let _ = fs::remove_dir(stores);
         let mut names = names_in(&self.folder)?;
         // The mark goes last, so that a removal that was cut short can be repeated.
         names.sort_by_key(|name| name.starts_with(MARK));
@@ -137,7 +143,7 @@ impl Allocation {
             names.iter().filter(|name| *name != WORKSPACE).map(|name| self.folder.join(name))
         {
             let removed =
-                if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+                if path.is_dir() { files::remove_tree(&path) } else { fs::remove_file(&path) };
             removed.map_err(io_at(&path))?;
         }
         Ok(())

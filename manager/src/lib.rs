@@ -7,6 +7,6 @@ mod error;
 mod history;
 mod worker;
 
-pub use allocation::{Allocation, Description, Removal, list};
+pub use allocation::{Allocation, Description, Removal, SNAPSHOTS, list};
 pub use error::{Code, ManageError};
 pub use history::Export;

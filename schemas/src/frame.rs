@@ -86,6 +86,8 @@ pub enum Ask {
     Discover(ModelChoice),
     /// A share of the day's budget, in place of the last one. The answer is a `Lease`, as JSON.
     Lease { need: Amount, limit: Limit },
+    /// One of the day's verdicts, if fewer than `limit` are taken. The answer is `true` or `false`.
+    Verdict { limit: u32 },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,5 +8,6 @@ pub mod id;
 pub mod mask;
 pub mod provider;
 pub mod record;
+pub mod security;
 pub mod settings;
 pub mod text;

@@ -42,12 +42,26 @@ impl Mask {
         (masked + &text[done..]).into()
     }
 
+    /// Overwrites secrets with `*`, so that every other byte keeps its place.
+    pub fn blot(&self, bytes: &mut [u8]) {
+        let (mut found, mut at) = (Vec::new(), 0);
+        for chunk in bytes.utf8_chunks().take_while(|_| !self.secrets.is_empty()) {
+            let ranges = self.secrets.iter().flat_map(|secret| find(chunk.valid(), secret));
+            found.extend(ranges.map(|range| at + range.start..at + range.end));
+            at += chunk.valid().len() + chunk.invalid().len();
+        }
+        found.into_iter().for_each(|range| bytes[range].fill(b'*'));
+    }
+
+    pub fn longest(&self) -> usize {
+        self.secrets.iter().map(String::len).max().unwrap_or(0)
+    }
+
     /// Masks one piece of a stream. An ending that could be the start of a secret stays in `held`
     /// until the next piece settles it.
     pub fn apply_piece(&self, held: &mut String, piece: &str) -> String {
         held.push_str(piece);
-        let longest = self.secrets.iter().map(String::len).max().unwrap_or(0);
-        let unsettled = (held.len().saturating_sub(longest)..held.len()).find(|&at| {
+        let unsettled = (held.len().saturating_sub(self.longest())..held.len()).find(|&at| {
             held.get(at..).is_some_and(|end| self.secrets.iter().any(|s| s.starts_with(end)))
         });
         let settled: String = held.drain(..unsettled.unwrap_or(held.len())).collect();

@@ -23,6 +23,7 @@ pub struct Providers {
     pub compact: Option<String>,
     pub utility: Option<String>,
     pub vision: Option<String>,
+    pub judge: Option<String>,
 }
 
 impl Providers {

@@ -11,6 +11,7 @@ use crate::{
     event::{Limit, Scope},
     id::SessionId,
     provider::Providers,
+    security::Security,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,8 +24,14 @@ pub struct Setup {
     pub directory: Option<PathBuf>,
     /// Where the day's spending is counted. Without it, the controller counts.
     pub ledger: Option<PathBuf>,
-    /// Folders that hold credentials, beyond the usual ones. Reading them asks.
+    /// Where "always" is written down. Without it, the controller does that.
+    pub remembered: Option<PathBuf>,
+    /// The folder of all workspaces' snapshots. Without it, they last as long as the worker.
+    pub snapshots: Option<PathBuf>,
+    /// Places that hold credentials, beyond the usual ones.
     pub private: Vec<PathBuf>,
+    /// Files that configure the session, which it must not change.
+    pub guarded: Vec<PathBuf>,
     /// Commands get the worker's whole environment, and not only the usual variables.
     pub keeps_env: bool,
     /// How the worker before this one ended, if that is known and was not by choice.
@@ -47,9 +54,13 @@ pub struct Settings {
     pub hints: Vec<String>,
     /// Variables for commands, beyond the usual ones.
     pub command_env: BTreeMap<String, String>,
+    /// Those that commands get from a target's own environment, however secret they sound.
+    pub passed_names: Vec<String>,
     /// Whether anyone can be asked for an approval.
     pub can_ask: bool,
     pub approval_timeout_ms: Option<u64>,
+    pub security: Security,
+    pub snapshots: Keeping,
     pub storage: Storage,
     pub secrets: Vec<String>,
 }
@@ -57,7 +68,7 @@ pub struct Settings {
 impl Settings {
     /// Removes all that only the Hub needs when it makes the model requests.
     pub fn leave_key_with_hub(&mut self) {
-        self.secrets.clear();
+        self.secrets.retain(|secret| self.security.secrets.values().any(|v| v.contains(&**secret)));
         self.providers.for_each(|provider| provider.address = None);
     }
 }
@@ -98,6 +109,35 @@ impl Threshold {
                 window.unwrap_or(Self::ASSUMED_WINDOW).saturating_mul(share) / 100
             }
         }
+    }
+}
+
+/// How many snapshots are kept, and of how large a workspace.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Keeping {
+    pub max_snapshots: u64,
+    pub max_age_days: u64,
+    pub max_files: u64,
+    pub max_mib: u64,
+}
+
+impl Default for Keeping {
+    fn default() -> Self {
+        Self { max_snapshots: 1000, max_age_days: 30, max_files: 250_000, max_mib: 2048 }
+    }
+}
+
+impl Keeping {
+    /// The key of one that is 0, which could be meant as "none" or as "no limit".
+    pub(crate) fn zero(self) -> Option<&'static str> {
+        let all = [
+            ("max_snapshots", self.max_snapshots),
+            ("max_age_days", self.max_age_days),
+            ("max_files", self.max_files),
+            ("max_mib", self.max_mib),
+        ];
+        all.into_iter().find_map(|(key, value)| (value == 0).then_some(key))
     }
 }
 

@@ -36,6 +36,7 @@ pub async fn run(prepared: Prepared, actions: Vec<Action>, json: bool) -> Result
         view: View::new(json),
         providers,
         is_single: actions.iter().any(Action::is_request),
+        is_running: false,
         awaited: Awaited::Message,
         request: InputId::random(),
         last_message: None,
@@ -45,7 +46,7 @@ pub async fn run(prepared: Prepared, actions: Vec<Action>, json: bool) -> Result
     session.wakes_for_jobs.set(!chat.is_single);
     if !chat.is_single {
         screen::say(
-            "Type a message, /compact [FOCUS], /continue, /model NAME or /pin. Ctrl-C cancels, and Ctrl-D leaves.\n",
+            "Type a message, /compact [FOCUS], /continue, /model NAME, /pin, /steps or /rewind EVENT. Ctrl-C cancels, and Ctrl-D leaves.\n",
         );
         screen::say(if actions.is_empty() { "> " } else { "" });
     }
@@ -72,6 +73,7 @@ struct Chat {
     view: View,
     providers: Providers,
     is_single: bool,
+    is_running: bool,
     awaited: Awaited,
     /// The latest one sent.
     request: InputId,
@@ -131,8 +133,20 @@ impl Chat {
     fn on_line(&mut self, line: String) {
         match &self.awaited {
             Awaited::Answer(approval) => {
-                let decision = if is_yes(&line) { Decision::Approve } else { Decision::Deny };
-                self.send(Action::Decision { approval: approval.clone(), decision });
+                let (decision, said) = match line.trim() {
+                    line if is_yes(line) => (Decision::Approve, ""),
+                    line if ["a", "always"].contains(&&*line.to_lowercase()) => {
+                        (Decision::Always, "")
+                    }
+                    line if ["n", "no"].contains(&&*line.to_lowercase()) => (Decision::Deny, ""),
+                    line => (Decision::Deny, line),
+                };
+                match Action::reason(said) {
+                    Ok(reason) => {
+                        self.send(Action::Decision { approval: approval.clone(), decision, reason })
+                    }
+                    Err(why) => screen::say(&format!("{why} ")),
+                }
             }
             _ if line.is_empty() => self.leave(),
             _ if line.trim().is_empty() => screen::say("> "),
@@ -146,6 +160,9 @@ impl Chat {
     fn meaning(&mut self, line: &str) -> Result<Action, String> {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("/model", name) => self.providers.choice(name.trim()).map(Action::SwitchModel),
+            ("/steps", "") => {
+                Err(super::steps::list(self.session.records()).unwrap_or_else(|e| e.to_string()))
+            }
             ("/pin", "") => {
                 let pin = self.last_message.take().map(|message| Action::Pin { message });
                 pin.ok_or(
@@ -176,6 +193,7 @@ impl Chat {
     }
 
     fn on_event(&mut self, seq: Seq, event: Event) {
+        self.is_running &= !matches!(event, Event::RunFinished(_));
         match event {
             Event::Input(Input { action: Action::Message { .. }, .. }) => {
                 self.last_message = Some(seq)
@@ -184,6 +202,12 @@ impl Chat {
                 (self.awaited, self.request) = (Awaited::RunEnd, id)
             }
             Event::ApprovalRequested(approval) => self.awaited = Awaited::Answer(approval.id),
+            Event::RunStarted { .. } => self.is_running = true,
+            // A job can cause a question between runs.
+            Event::ApprovalResolved { .. } if !self.is_running && !self.is_single => {
+                self.awaited = Awaited::Message;
+                screen::say("\n> ");
+            }
             Event::ApprovalResolved { .. } => self.awaited = Awaited::RunEnd,
             // One that an earlier worker left unfinished.
             Event::RunFinished(finished) if self.is_single && finished.input != self.request => {}
@@ -192,6 +216,7 @@ impl Chat {
                 self.leave();
             }
             Event::ModelChosen { .. } if self.is_single => {}
+            Event::RunFinished(_) if matches!(self.awaited, Awaited::Answer(_)) => {}
             Event::RunFinished(_) | Event::ModelChosen { .. } | Event::Pinned(_) => {
                 self.awaited = Awaited::Message;
                 screen::say("\n> ");

@@ -4,6 +4,7 @@ mod chat;
 mod dial;
 mod managed;
 mod setup;
+mod steps;
 mod trust;
 mod view;
 
@@ -33,7 +34,10 @@ pub struct Arguments {
     /// Reopen this folder's latest session
     #[arg(long = "continue", conflicts_with = "session")]
     latest: bool,
-    /// The answer when a command or a write needs approval
+    /// Start as a copy of this session, up to before an event from /steps
+    #[arg(long, value_name = "ID[:EVENT]", conflicts_with = "latest")]
+    fork: Option<steps::Origin>,
+    /// The answer when something needs approval
     #[arg(long, value_name = "ask|approve|deny", default_value = "ask")]
     approval: ApprovalMode,
     /// Switch the session to this provider of the worker file, and keep it
@@ -45,7 +49,7 @@ pub struct Arguments {
     /// Print each stored event as a line of JSON, instead of the answer
     #[arg(long)]
     json: bool,
-    /// One request, or /compact [FOCUS] or /continue. Without it: the Hub in `client.endpoint`, standard input, or a chat
+    /// One request, or /compact [FOCUS], /continue, /steps or /rewind EVENT. Without it: the Hub in `client.endpoint`, standard input, or a chat
     prompt: Option<String>,
     /// Serve the socket on standard input, as `simplex manage start` arranges
     #[arg(long, hide = true, exclusive = true)]
@@ -65,12 +69,16 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
                 "`--model` and `--image` need a prompt. A worker that serves a Hub gets both from there.",
             ));
         }
+        arguments.fork.iter().try_for_each(|origin| steps::fork(origin, &prepared.setup))?;
         return under_keeper(dial::serve(prepared.setup, hub));
     }
     let prompt = match arguments.prompt {
         None if !has_terminal => Some(read_prompt()?),
         prompt => prompt,
     };
+    if prompt.as_deref().map(str::trim) == Some("/steps") {
+        return steps::print(&prepared.setup);
+    }
     let providers = &prepared.setup.settings.providers;
     let switch = arguments.model.map(|name| providers.choice(&name).map(Action::SwitchModel));
     let request = match (prompt, &arguments.image[..]) {
@@ -81,6 +89,7 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
     };
     let actions =
         switch.into_iter().chain(request).collect::<Result<Vec<_>, _>>().map_err(Refusal::usage)?;
+    arguments.fork.iter().try_for_each(|origin| steps::fork(origin, &prepared.setup))?;
     under_keeper(chat::run(prepared, actions, arguments.json))
 }
 
@@ -117,6 +126,7 @@ fn read_prompt() -> Result<String, Refusal> {
 fn action(text: String) -> Result<Action, String> {
     match text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), "")) {
         ("/compact", focus) => Ok(Action::compact(focus)?),
+        ("/rewind", how) => Ok(steps::rewind(how)?),
         ("/continue", "") => Ok(Action::Continue),
         _ => Ok(Action::message(text, Vec::new(), Delivery::Queue)?),
     }

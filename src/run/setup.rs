@@ -7,8 +7,9 @@ use std::{
 };
 
 use simplex_schemas::{
-    config::{Control, Lookup, Problem, WorkerFile},
+    config::{Control, Lookup, PolicyFile, Problem, Source, WorkerFile},
     id::SessionId,
+    mask::Mask,
     settings::{HubEndpoint, Setup},
 };
 use simplex_system::files;
@@ -46,9 +47,19 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
     if arguments.config.is_none() {
         trust::require(&source, control)?;
     }
+    let text = source.text.clone();
     let mut file = WorkerFile::parse(source)?;
-    let lookup =
-        Lookup { variable: &|name| env::var(name).ok(), prompt: &|path| SHIPPED.prompt(path) };
+    let folder = path.parent().unwrap_or(&path);
+    let remembered = paths::in_simplex_home("remembered.yaml").ok();
+    let is_named = file.names_a_policy();
+    let lookup = Lookup {
+        variable: &|name| env::var(name).ok(),
+        prompt: &|path| SHIPPED.prompt(path),
+        policy: &|name| match name {
+            PolicyFile::REMEMBERED => remembered.as_deref().map_or(Ok(None), files::read_source),
+            _ => policy(folder, name, is_named, arguments.config.is_none().then_some(control)),
+        },
+    };
     let dials = file.names_a_hub() && arguments.prompt.is_none();
     let settings = file.resolve(if dials { Control::Dialling } else { control }, &lookup);
     // A misspelt key may be the cause of an error, so the warnings come first.
@@ -58,7 +69,6 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
     settings.secrets.extend(hub.iter().map(|hub| hub.token.clone()));
     // A Hub's session is named in its address, so the same command finds the same folder.
     let dialled = hub.as_ref().and_then(|hub| hub.url.path_segments()?.next_back()?.parse().ok());
-    let folder = path.parent().unwrap_or(&path);
     let workspace = files::workspace_of(&file, folder)?.map_or_else(env::current_dir, Ok)?;
     let (session, directory, latest) = match (file.persists(), file.directory()) {
         (false, _) if arguments.session.is_some() || arguments.latest => {
@@ -72,7 +82,9 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
         }
         (false, _) => (SessionId::random(), None, None),
         (true, Some(directory)) => {
-            (SessionId::random(), Some(files::resolve(folder, directory)), None)
+            let directory = files::resolve(folder, directory);
+            let id = hash_of(&directory).parse().map_err(Refusal::usage)?;
+            (id, Some(directory), None)
         }
         (true, None) => {
             let (session, folder, latest) =
@@ -80,9 +92,20 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
             (session, Some(folder), Some(latest))
         }
     };
-    let (private, keeps_env, last_exit) = Default::default();
+    if arguments.fork.is_some() && latest.is_none() {
+        let message =
+            "keeps a fork from having a session of its own. Remove `directory` and `enabled`.";
+        return Err(file.problem(&["persistence"], message).into());
+    }
+    let (keeps_env, last_exit) = Default::default();
+    let has_key = Mask::new(&settings.secrets).apply(&text) != text;
+    let private = has_key.then(|| path.clone()).into_iter().collect();
+    let guarded = [path.clone()].into_iter().chain(is_named.then(|| folder.join("policies")));
+    let guarded = guarded.chain(env::current_exe()).collect();
+    let snapshots = directory.as_ref().and_then(|_| paths::in_simplex_home("snapshots").ok());
     let approval = arguments.approval;
-    let counts_days = hub.is_none() && settings.budget.day.is_set();
+    let counts_days =
+        hub.is_none() && (settings.budget.day.is_set() || settings.providers.judge.is_some());
     let ledger = counts_days.then(|| paths::in_simplex_home("ledger.sqlite3")).transpose()?;
     let setup = Setup {
         session,
@@ -91,11 +114,41 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
         workspace,
         directory,
         ledger,
+        remembered,
+        snapshots,
         private,
+        guarded,
         keeps_env,
         last_exit,
     };
     Ok(Prepared { setup, hub, latest })
+}
+
+/// A file beside the worker file never takes a shipped policy's place, or else a command could put
+/// one there. One that the user has not named with `--config` needs `trust`.
+fn policy(
+    folder: &Path,
+    name: &str,
+    is_named: bool,
+    trust: Option<Control>,
+) -> Result<Option<Source>, Problem> {
+    let path = format!("policies/{name}.yaml");
+    let own = if is_named { files::read_source(&folder.join(&path))? } else { None };
+    match (own, SHIPPED.source(&path)) {
+        (Some(own), Some(shipped)) if own.text != shipped.text => Err(Problem::in_file(
+            own.name,
+            format!("has the name of a shipped policy. Rename it, and use `extends: {name}`."),
+        )),
+        (Some(own), None) => {
+            let trusted = trust.map_or(Ok(()), |control| trust::require(&own, control));
+            trusted.map_err(|refusal| Problem::in_file(name, refusal.message)).map(|()| Some(own))
+        }
+        (_, shipped) => Ok(shipped),
+    }
+}
+
+fn hash_of(path: &Path) -> String {
+    blake3::hash(path.as_os_str().as_bytes()).to_hex()[..32].to_owned()
 }
 
 /// A session under `~/.simplex/sessions`: its id, its folder, and this folder's link to its latest.
@@ -104,8 +157,7 @@ fn in_home(
     is_latest: bool,
 ) -> Result<(SessionId, PathBuf, PathBuf), Refusal> {
     let sessions = paths::in_simplex_home("sessions")?;
-    let here = blake3::hash(env::current_dir()?.as_os_str().as_bytes());
-    let link = sessions.join(".latest").join(&here.to_hex()[..32]);
+    let link = sessions.join(".latest").join(hash_of(&env::current_dir()?));
     let session = match named {
         Some(session) => session,
         None if is_latest => {

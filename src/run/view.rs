@@ -8,7 +8,8 @@ use std::{
 use serde_json::{Map, Value};
 use simplex_schemas::{
     event::{
-        Amendment, Approval, Delta, Event, Outcome, RunFinished, Stream, ToolCall, ToolStatus,
+        Amendment, Approval, Delta, Event, Outcome, RunFinished, Sandbox, Stream, Tier, ToolCall,
+        ToolStatus,
     },
     id::CallId,
     record::Entry,
@@ -31,6 +32,14 @@ fn retrying(wait: Duration) -> String {
     }
 }
 
+pub fn headline(ToolCall { name, arguments, .. }: &ToolCall) -> String {
+    let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+    let subject = ["command", "pattern", "path", "action", "query"]
+        .iter()
+        .find_map(|key| arguments[key].as_str());
+    format!("● {name} {}", text::one_line(subject.unwrap_or_default(), SUMMARY_BYTES))
+}
+
 pub struct View {
     json: bool,
     /// Someone is watching standard error, so the model's text streams there.
@@ -40,6 +49,8 @@ pub struct View {
     streamed: String,
     last_stream: Option<Stream>,
     calls: Vec<ToolCall>,
+    /// In this run.
+    has_replied: bool,
     is_mid_line: bool,
     /// The end of the countdown on the last line.
     retry_at: Option<Instant>,
@@ -54,6 +65,7 @@ impl View {
             streamed: String::new(),
             last_stream: None,
             calls: Vec::new(),
+            has_replied: false,
             is_mid_line: false,
             retry_at: None,
         }
@@ -112,6 +124,7 @@ impl View {
                     None => self.streamed = reply.text.clone(),
                 }
                 self.end_line();
+                self.has_replied = true;
                 self.calls.clone_from(&reply.calls);
             }
             Event::ToolStarted { call } => self.announce(call),
@@ -156,6 +169,31 @@ impl View {
                     "The provider refused an image, so the model did not see it."
                 }
             }),
+            Event::Sandbox(Sandbox { tier, why: Some(why) }) => self.line(&match tier {
+                Tier::Basic => {
+                    format!("The sandbox is basic, so commands have no network, since {why}.")
+                }
+                _ => format!("There is no sandbox, so every command asks, since {why}."),
+            }),
+            Event::Judged { allowed, reason, .. } => {
+                self.line(&format!(
+                    "The judge {}: {reason}",
+                    if *allowed { "allows it" } else { "does not allow it" }
+                ));
+            }
+            Event::SensitiveRead { path } => {
+                self.line(&format!("The session has read the sensitive file {path}."))
+            }
+            Event::RewindPreviewed { files, .. } => {
+                for change in files.iter().flat_map(|files| &files.restored.changes) {
+                    self.framed(
+                        &change.path,
+                        change.diff.as_deref().unwrap_or_default().trim_end_matches('\n'),
+                    );
+                }
+                self.line("This is a preview. Add `apply` to do it.");
+            }
+            Event::Rewound { .. } => self.line("To undo this, rewind to before it: see /steps."),
             Event::Pinned(_) => self.line("Pinned."),
             Event::PlanChanged { steps } => {
                 steps.iter().for_each(|step| self.line(&format!("  {step}")))
@@ -184,33 +222,43 @@ impl View {
     /// Names a call, once.
     fn announce(&mut self, id: &CallId) {
         let Some(at) = self.calls.iter().position(|call| call.id == *id) else { return };
-        let ToolCall { name, arguments, .. } = self.calls.remove(at);
-        let arguments: Value = serde_json::from_str(&arguments).unwrap_or_default();
-        let subject = ["command", "pattern", "path", "action", "query"]
-            .iter()
-            .find_map(|key| arguments[key].as_str());
-        self.line(&format!(
-            "● {name} {}",
-            text::one_line(subject.unwrap_or_default(), SUMMARY_BYTES)
+        let call = self.calls.remove(at);
+        self.line(&headline(&call));
+    }
+
+    /// Shows every argument in full, or the whole change: the user approves exactly this.
+    fn question(
+        &mut self,
+        Approval { tool, arguments, reason, rule, diff, always, .. }: &Approval,
+    ) {
+        self.line(&format!("Approval needed for {tool} ({rule})"));
+        let mut shown = serde_json::from_str::<Map<_, _>>(arguments).unwrap_or_default();
+        if let Some(diff) = diff {
+            shown.retain(|name, _| name == "path");
+            shown.insert("diff".into(), diff.trim_end_matches('\n').into());
+        }
+        shown.extend(
+            (!always.is_empty()).then(|| ("always adds".into(), serde_json::json!(always))),
+        );
+        for (name, value) in shown {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            self.framed(&name, &value);
+        }
+        let answers = if always.is_empty() { "y/N" } else { "y/a(lways)/N" };
+        screen::say(&format!(
+            "{}. Approve? [{answers}, or say why not] ",
+            text::one_line(reason, 2000)
         ));
     }
 
-    /// Shows every argument in full: the user approves exactly this.
-    fn question(&mut self, Approval { tool, arguments, reason, .. }: &Approval) {
-        self.line(&format!("Approval needed for {tool}"));
-        for (name, value) in serde_json::from_str::<Map<_, _>>(arguments).unwrap_or_default() {
-            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            self.line(&format!(
-                "  {name}: {}",
-                value.replace('\r', "\\u000d").replace('\n', "\n  │ ")
-            ));
-        }
-        screen::say(&format!("{reason}. Approve? [y/N] "));
+    fn framed(&mut self, name: &str, text: &str) {
+        self.line(&format!("  {name}: {}", text.replace('\r', "\\u000d").replace('\n', "\n  │ ")));
     }
 
     fn ending(&mut self, RunFinished { outcome, text, error, .. }: &RunFinished) -> io::Result<()> {
         let unshown = std::mem::take(&mut self.streamed);
-        let is_on_screen = self.is_watched && io::stdout().is_terminal();
+        let is_on_screen =
+            std::mem::take(&mut self.has_replied) && self.is_watched && io::stdout().is_terminal();
         if *outcome != Outcome::Completed {
             if !self.is_watched {
                 self.line(&unshown);

@@ -9,7 +9,8 @@ use simplex_schemas::event::Amount;
 use crate::{Format, StoreError};
 
 /// Part of each database's first migration.
-pub const TABLE: &str = "CREATE TABLE days (day INTEGER PRIMARY KEY, tokens REAL, usd REAL);";
+pub const TABLE: &str = "CREATE TABLE days (day INTEGER PRIMARY KEY, tokens REAL, usd REAL);
+    CREATE TABLE verdicts (day INTEGER PRIMARY KEY, count INTEGER NOT NULL);";
 
 const FORMAT: Format =
     Format { application_id: i32::from_be_bytes(*b"SxLd"), migrations: &[&[TABLE]] };
@@ -35,6 +36,13 @@ pub fn add(db: &Connection, time: i64, amount: Amount, reserved: Amount) -> Resu
 pub fn spent(db: &Connection, time: i64) -> Result<Amount> {
     let mut query = db.prepare_cached("SELECT tokens, usd FROM days WHERE day = ?")?;
     Ok(query.query_row([time / DAY_MS], amount).optional()?.unwrap_or_default())
+}
+
+/// Counts one more verdict of a judge, unless the day has had `limit`.
+pub fn take_verdict(db: &Connection, time: i64, limit: u32) -> Result<bool> {
+    let sql = "INSERT INTO verdicts SELECT ?1, 1 WHERE ?2 > 0
+               ON CONFLICT DO UPDATE SET count = count + 1 WHERE count < ?2";
+    Ok(db.execute(sql, params![time / DAY_MS, limit])? > 0)
 }
 
 /// From a row's first two columns.

@@ -3,6 +3,7 @@
 
 pub mod audit;
 mod database;
+pub mod fork;
 mod journal;
 pub mod ledger;
 mod live;

@@ -81,11 +81,28 @@ impl Records<'_> {
         Ok(last.map(|envelope| envelope.head()).unwrap_or_default())
     }
 
-    /// The last event of either type. Reads only as far back as that event.
-    pub fn last_of(self, kinds: [&str; 2]) -> Result<Option<Seq>> {
-        let last =
-            "SELECT seq FROM events WHERE log = ? AND type IN (?, ?) ORDER BY seq DESC LIMIT 1";
-        self.db.query_row(last, params![self.log, kinds[0], kinds[1]], seq).optional()
+    /// The last event of either type before `before`. Reads only as far back as that event.
+    pub fn last_of(self, kinds: [&str; 2], before: Seq) -> Result<Option<Seq>> {
+        let last = "SELECT seq FROM events WHERE log = ? AND seq < ? AND type IN (?, ?)
+                    ORDER BY seq DESC LIMIT 1";
+        self.db
+            .query_row(last, params![self.log, bound(before), kinds[0], kinds[1]], seq)
+            .optional()
+    }
+
+    /// The next few events of a type.
+    pub fn of_type(self, kind: &str, after: Seq, most: u32) -> Result<Vec<Seq>> {
+        let sql =
+            "SELECT seq FROM events WHERE log = ? AND seq > ? AND type = ? ORDER BY seq LIMIT ?";
+        self.db
+            .prepare_cached(sql)?
+            .query_map(params![self.log, bound(after), kind, most], seq)?
+            .collect()
+    }
+
+    pub fn is_pruned_between(self, after: Seq, before: Seq) -> Result<bool> {
+        let sql = "SELECT 1 FROM events WHERE log = ? AND seq > ? AND seq < ? AND body = ''";
+        self.db.prepare_cached(sql)?.exists([self.log, bound(after), bound(before)])
     }
 
     /// Where the latest `spans` that were compacted away begin; 0 if there are no more than that.
@@ -126,7 +143,7 @@ impl Records<'_> {
 
     fn read(self, after: Seq, most: usize) -> Result<Vec<Record>> {
         let mut query = self.db.prepare_cached(AFTER)?;
-        let mut rows = query.query([self.log, after.try_into().unwrap_or(i64::MAX)])?;
+        let mut rows = query.query([self.log, bound(after)])?;
         let (mut page, mut bytes) = (Vec::new(), 0);
         while page.len() < most
             && bytes < PAGE_BYTES
@@ -147,6 +164,10 @@ impl Records<'_> {
             .prepare_cached("SELECT text FROM blobs WHERE log = ? AND hash = ?")?
             .query_row(params![self.log, hash], |row| row.get(0))
     }
+}
+
+fn bound(seq: Seq) -> i64 {
+    seq.try_into().unwrap_or(i64::MAX)
 }
 
 fn seq(row: &Row<'_>) -> Result<Seq> {

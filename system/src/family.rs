@@ -1,6 +1,4 @@
 //! Finding, collecting and ending descendants.
-//!
-//! `collect` and `kill_all` do not allocate, so they can run in a forked child.
 
 use std::fs;
 

@@ -15,6 +15,8 @@ use nix::{
 };
 use simplex_schemas::config::{MAX_FILE_BYTES, Problem, Source, WorkerFile};
 
+use crate::links;
+
 /// `path` from `base`, with `~` as the home folder.
 pub fn resolve(base: &Path, path: &Path) -> PathBuf {
     let path = match (path.strip_prefix("~"), env::home_dir()) {
@@ -38,14 +40,6 @@ pub fn workspace_of(file: &WorkerFile, folder: &Path) -> Result<Option<PathBuf>,
     check_folder(&path)
         .map_err(|why| file.problem(&["worker", "environment", "workspace"], why))?;
     Ok(Some(path))
-}
-
-/// The usual places for credentials in the home folder, Simplex's own among them.
-pub fn credential_places() -> Vec<PathBuf> {
-    let names = ".simplex .ssh .gnupg .aws .azure .kube .docker .config/gcloud .config/gh .netrc \
-                 .git-credentials .npmrc .pypirc .cargo/credentials.toml";
-    let under = |home: PathBuf| names.split_whitespace().map(|name| home.join(name)).collect();
-    env::home_dir().map_or_else(Vec::new, under)
 }
 
 /// Reads UTF-8 text, and stops as soon as there is more than `limit`.
@@ -84,27 +78,53 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Removes a folder if there is one, even where a command has closed parts of it.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            open_up(path);
+            fs::remove_dir_all(path)
+        }
+        removed => removed,
+    }
+}
+
+fn open_up(folder: &Path) {
+    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|e| e.file_type().is_ok_and(|kind| kind.is_dir()))
+        .for_each(|e| open_up(&e.path()));
+}
+
 /// Opens a file for appending, and creates it for its owner only.
 pub fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).mode(0o600).open(path)
 }
 
-/// Like `replace`, and a new file is for its owner only.
+/// Like `replace`, but it follows symlinks, and a new file is for its owner only.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
-    write_whole(path, content, 0o600)
+    write_whole(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), content, 0o600)
 }
 
 /// Gives a file new content, which is on disk on return. It keeps its mode, owner and links. A
 /// crash leaves the old content or the new, except where only writing in place keeps those.
+/// The path must be free of symlinks, and its folders are made as needed.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    write_whole(path, content, 0o666)
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+    let folder = links::pin_folder(folder)?;
+    write_whole(&links::through(&folder).join(name), content, 0o666)
 }
 
 fn write_whole(path: &Path, content: &[u8], mode_if_new: u32) -> io::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().unwrap_or(&path);
+    let folder = path.parent().unwrap_or(path);
     // Opening it first respects a read-only file, which a rename would not.
-    let old = match OpenOptions::new().write(true).open(&path) {
+    let old = match OpenOptions::new()
+        .write(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path)
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         opened => Some(opened?),
     };
@@ -121,7 +141,7 @@ fn write_whole(path: &Path, content: &[u8], mode_if_new: u32) -> io::Result<()> 
         }
         new.write_all(content)?;
         new.as_file().sync_all()?;
-        new.persist(&path)?;
+        new.persist(path)?;
         File::open(folder)?.sync_all()
     };
     use io::ErrorKind::{PermissionDenied, ResourceBusy, TooManyLinks};

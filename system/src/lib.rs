@@ -1,14 +1,20 @@
 //! What Simplex needs of the operating system. Linux-only calls are in `family`, `harden`,
-//! `keeper`, `reaper` and `socket`.
+//! `keeper`, `launcher`, `links`, `reads`, `reaper`, `sandbox` and `socket`.
 
 pub mod bridge;
+mod descriptors;
 pub mod environment;
 mod family;
 pub mod files;
 pub mod harden;
 pub mod keeper;
+pub mod launcher;
+pub mod links;
+pub mod policies;
 pub mod process;
+pub mod reads;
 mod reaper;
+pub mod sandbox;
 pub mod shipped;
 pub mod signals;
 pub mod socket;

@@ -1,6 +1,6 @@
-//! The one place where a process is started.
+//! Starting processes. An agent's commands go through a `launcher`, which is started here.
 
-use std::{io, os::fd::RawFd};
+use std::io;
 
 use nix::{
     sys::signal::{Signal, killpg},
@@ -8,15 +8,13 @@ use nix::{
 };
 use tokio::process::{Child, Command};
 
-use crate::{environment, reaper};
+use crate::environment;
 
 pub enum Lifetime {
-    /// Short-lived, and waited for.
+    /// Ends when its work does, or its input.
     Helper,
     /// Outlives its starter, as the leader of a new session.
     Detached,
-    /// Runs under a reaper, and dies with the thread that starts it. See `tree::Tree`.
-    Reaped { report: RawFd, has_terminal: bool },
 }
 
 /// The process gets the variables set on `command`, and of ours only the harmless ones.
@@ -29,11 +27,6 @@ pub fn spawn(mut command: Command, lifetime: Lifetime) -> io::Result<Child> {
         // SAFETY: `setsid` is safe to call between fork and exec.
         Lifetime::Detached => unsafe {
             command.pre_exec(|| Ok(unistd::setsid().map(drop)?));
-        },
-        // SAFETY: `interpose` neither allocates nor locks.
-        Lifetime::Reaped { report, has_terminal } => unsafe {
-            let worker = unistd::getpid();
-            command.pre_exec(move || reaper::interpose(worker, report, has_terminal));
         },
     }
     command.spawn()

@@ -1,80 +1,126 @@
 //! The subreaper that each command has. All that the command starts stays under it, daemons too,
-//! and it kills them when it gets SIGTERM, as it does when the worker dies.
-//!
-//! This runs between fork and exec, so it must not allocate or lock.
+//! and it kills them when the worker's socket closes.
 
-use std::{io, os::fd::RawFd};
+use std::{
+    collections::BTreeMap,
+    io::{self, BufRead, BufReader, IsTerminal, Read, Write},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::PathBuf,
+    process::Command,
+};
 
 use nix::{
     libc,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
         prctl,
-        resource::{Resource, getrlimit},
-        signal::{SigSet, Signal},
+        signal::{SigSet, Signal, kill},
+        signalfd::SignalFd,
     },
-    unistd::{self, ForkResult, Pid},
+    unistd::{self, Pid},
 };
+use serde::{Deserialize, Serialize};
 
-use crate::family;
+use crate::{family, sandbox::Cell};
 
 /// What the reaper writes when the command itself exits: its wait status, and whether it left
-/// processes behind.
+/// processes behind. Any byte that it reads asks for SIGTERM to all of them.
 pub(crate) type Report = [u8; 5];
 
-/// Forks, and returns only in the child, which goes on to become the command.
-pub(crate) fn interpose(worker: Pid, report: RawFd, has_terminal: bool) -> io::Result<()> {
-    SigSet::all().thread_set_mask()?;
-    // Out of reach of a signal to the worker's group, which would leave nobody to clean up.
+/// As a shell exits when it cannot run a program.
+const NOT_STARTED: i32 = 126 << 8;
+
+/// The first line on a reaper's socket.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub cwd: PathBuf,
+    /// Beyond the usual variables.
+    pub env: BTreeMap<String, String>,
+}
+
+pub(crate) fn run(control: &UnixStream, input: OwnedFd, output: OwnedFd, cell: Option<Cell>) -> ! {
+    let mut orders = BufReader::new(control);
+    match start(&mut orders, input, &output, cell) {
+        Ok(command) => {
+            drop(output);
+            let _ = reap(command, orders);
+        }
+        Err(error) => refuse(control, &output, &error),
+    }
+    family::kill_all();
+    // SAFETY: ends the process without running the launcher's exit handlers.
+    unsafe { libc::_exit(0) }
+}
+
+pub(crate) fn refuse(control: &UnixStream, output: &OwnedFd, why: &io::Error) {
+    let _ = unistd::write(output, format!("The command did not start: {why}.").as_bytes());
+    report(control, NOT_STARTED, false);
+}
+
+fn report(mut control: &UnixStream, status: i32, any_left: bool) {
+    let [a, b, c, d] = status.to_ne_bytes();
+    let report: Report = [a, b, c, d, any_left.into()];
+    let _ = control.write_all(&report);
+}
+
+fn start(
+    orders: &mut impl BufRead,
+    input: OwnedFd,
+    output: &OwnedFd,
+    cell: Option<Cell>,
+) -> io::Result<Pid> {
     unistd::setsid()?;
     prctl::set_child_subreaper(true)?;
     prctl::set_name(c"simplex-reaper")?;
-    prctl::set_pdeathsig(Signal::SIGTERM)?;
-    if unistd::getppid() != worker {
-        return Err(io::ErrorKind::Interrupted.into());
+    let has_terminal = input.is_terminal();
+    cell.map_or(Ok(()), |cell| cell.close(has_terminal.then_some(&input)))?;
+    let mut line = String::new();
+    orders.read_line(&mut line)?;
+    let Order { program, arguments, cwd, env } = serde_json::from_str(&line)?;
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(cwd).envs(env);
+    command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    if has_terminal {
+        let take_terminal = || {
+            unistd::setsid()?;
+            // SAFETY: TIOCSCTTY takes an integer, and touches no memory.
+            Ok(nix::errno::Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) })
+                .map(drop)?)
+        };
+        // SAFETY: both calls are safe between fork and exec.
+        unsafe { command.pre_exec(take_terminal) };
+    } else {
+        command.process_group(0);
     }
-    // SAFETY: a forked child has one thread.
-    if let ForkResult::Parent { child } = unsafe { unistd::fork() }? {
-        keep_only(report);
-        reap(child);
-        // SAFETY: ends the process without running the worker's exit handlers.
-        unsafe { libc::_exit(0) }
-    }
-    unistd::setsid()?;
-    // SAFETY: TIOCSCTTY takes an integer, and touches no memory.
-    if has_terminal && unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(SigSet::empty().thread_set_mask()?)
+    Ok(Pid::from_raw(command.spawn()?.id() as i32))
 }
 
-/// Makes `report` descriptor 0 and closes the rest, so that the reaper holds none of the worker's
-/// pipes, sockets or locks open.
-fn keep_only(report: RawFd) {
-    // SAFETY: this process never returns to the code that owns those descriptors.
-    unsafe {
-        libc::dup2(report, 0);
-        if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
-            // Kernels before 5.9.
-            let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-            for descriptor in 1..limit.min(1 << 16) {
-                libc::close(descriptor as RawFd);
+/// Returns once no process is left, or all are to be killed.
+fn reap(command: Pid, mut orders: BufReader<&UnixStream>) -> io::Result<()> {
+    SigSet::all().thread_block()?;
+    let (ends, control) = (SignalFd::new(&Signal::SIGCHLD.into())?, *orders.get_ref());
+    loop {
+        let family::Collected { status, any_left } = family::collect(command);
+        status.inspect(|&status| report(control, status, any_left));
+        if !any_left {
+            return Ok(());
+        }
+        let mut both = [ends.as_fd(), control.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        if orders.buffer().is_empty() {
+            poll(&mut both, PollTimeout::NONE)?;
+        }
+        if both[0].any() == Some(true) {
+            ends.read_signal()?;
+        } else {
+            orders.read_exact(&mut [0])?;
+            for pid in family::descendants(unistd::getpid()) {
+                let _ = kill(pid, Signal::SIGTERM);
             }
         }
     }
-}
-
-fn reap(command: Pid) {
-    let awaited: SigSet = [Signal::SIGCHLD, Signal::SIGTERM].into_iter().collect();
-    while awaited.wait() == Ok(Signal::SIGCHLD) {
-        let family::Collected { status, any_left } = family::collect(command);
-        if let Some([a, b, c, d]) = status.map(i32::to_ne_bytes) {
-            let report: Report = [a, b, c, d, any_left.into()];
-            // SAFETY: `report` is valid for its length.
-            unsafe { libc::write(0, report.as_ptr().cast(), report.len()) };
-        }
-        if !any_left {
-            return;
-        }
-    }
-    family::kill_all();
 }

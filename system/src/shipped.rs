@@ -16,11 +16,13 @@ impl Shipped {
         self.0.iter().find(|(name, _)| Path::new(name) == path).map(|(_, text)| *text)
     }
 
+    pub fn source(self, path: &str) -> Option<Source> {
+        self.get(path).map(|text| Source { name: path.into(), text: text.into() })
+    }
+
     /// A file beside the executable wins over the built-in one.
     pub fn prompt(self, path: &str) -> Result<Option<Source>, Problem> {
         let beside = env::current_exe().map(|exe| files::read_source(&exe.with_file_name(path)));
-        let built_in =
-            || self.get(path).map(|text| Source { name: path.into(), text: text.into() });
-        Ok(beside.unwrap_or(Ok(None))?.or_else(built_in))
+        Ok(beside.unwrap_or(Ok(None))?.or_else(|| self.source(path)))
     }
 }

@@ -4,19 +4,16 @@
 use std::{
     fs::{self, File},
     io,
-    os::{
-        fd::{AsFd, AsRawFd},
-        unix::net,
-    },
-    path::Path,
+    os::{fd::AsFd, unix::net},
+    path::{Path, PathBuf},
 };
 
 use tokio::net::{UnixListener, UnixStream};
 
 const NAME: &str = "worker.sock";
 
-fn address(folder: &File) -> String {
-    format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd())
+fn address(folder: &File) -> PathBuf {
+    crate::links::through(folder).join(NAME)
 }
 
 /// Replaces any socket that was there.

@@ -1,12 +1,13 @@
 //! A command with all its descendants, its input and its output.
 
 use std::{
+    fs::File,
     io,
     os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::process::ExitStatusExt,
+        fd::OwnedFd,
+        unix::{net, process::ExitStatusExt},
     },
-    process::{ExitStatus, Stdio},
+    process::ExitStatus,
     time::Duration,
 };
 
@@ -14,23 +15,19 @@ use nix::{
     fcntl::{FcntlArg, FdFlag, OFlag, fcntl},
     pty::{Winsize, openpty},
     sys::{
-        signal::{Signal, kill},
+        signal::Signal,
         termios::{self, OutputFlags, SetArg},
     },
-    unistd::{self, Pid},
+    unistd,
 };
 use tokio::{
-    io::AsyncReadExt,
-    net::unix::pipe,
-    process::{Child, Command},
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixStream, unix::pipe},
     time::timeout,
 };
 
-use crate::{
-    family,
-    process::{self, Lifetime},
-    reaper::Report,
-};
+pub use crate::reaper::Order;
+use crate::{launcher::Launcher, reaper::Report};
 
 /// A process in an uninterruptible wait can outlast SIGKILL. Nobody waits longer for it.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
@@ -56,36 +53,34 @@ pub struct Exit {
 
 /// Dropping it kills them all.
 pub struct Tree {
-    reaper: Child,
-    report: pipe::Receiver,
+    reaper: UnixStream,
 }
 
 /// Standard output and standard error together.
 pub struct Output(pipe::Receiver);
 
 impl Tree {
-    /// Call this on the main thread: the command dies with the thread that starts it.
-    pub fn start(mut command: Command, stdin: Stdin) -> io::Result<Started> {
-        let (output, written, input, read): (OwnedFd, OwnedFd, Option<OwnedFd>, Stdio) =
+    pub async fn start(launcher: &Launcher, order: &Order, stdin: Stdin) -> io::Result<Started> {
+        let (output, written, input, read): (OwnedFd, OwnedFd, Option<OwnedFd>, OwnedFd) =
             if stdin == Stdin::Terminal {
                 let (ours, theirs) = terminal()?;
-                (ours.try_clone()?, theirs.try_clone()?, Some(ours), theirs.into())
+                (ours.try_clone()?, theirs.try_clone()?, Some(ours), theirs)
             } else {
                 let ((output, written), (read, input)) = (io::pipe()?, io::pipe()?);
                 match stdin {
                     Stdin::Pipe => (output.into(), written.into(), Some(input.into()), read.into()),
-                    _ => (output.into(), written.into(), None, Stdio::null()),
+                    _ => (output.into(), written.into(), None, File::open("/dev/null")?.into()),
                 }
             };
-        command.stdin(read).stdout(written.try_clone()?).stderr(written);
-        let (report, reported) = io::pipe()?;
-        let has_terminal = stdin == Stdin::Terminal;
-        let lifetime = Lifetime::Reaped { report: reported.as_raw_fd(), has_terminal };
-        let reaper = process::spawn(command, lifetime)?;
+        let (ours, theirs) = net::UnixStream::pair()?;
+        launcher.launch([theirs.into(), read, written]).await?;
+        let mut reaper = UnixStream::from_std(nonblocking(ours.into())?.into())?;
+        // A reaper that hangs up first has said why in the output.
+        let _ = reaper.write_all(format!("{}\n", serde_json::to_string(order)?).as_bytes()).await;
         let sender = |end| pipe::Sender::from_owned_fd_unchecked(nonblocking(end)?);
         let receiver = |end| pipe::Receiver::from_owned_fd_unchecked(nonblocking(end)?);
         Ok(Started {
-            tree: Self { reaper, report: receiver(report.into())? },
+            tree: Self { reaper },
             input: input.map(sender).transpose()?,
             output: Output(receiver(output)?),
         })
@@ -95,7 +90,7 @@ impl Tree {
     pub async fn exit(&mut self) -> Exit {
         let mut report = Report::default();
         // Writes this small are atomic, so one read gets all of it.
-        match (self.report.read(&mut report).await, report) {
+        match (self.reaper.read(&mut report).await, report) {
             (Ok(5), [a, b, c, d, left]) => Exit {
                 status: ExitStatus::from_raw(i32::from_ne_bytes([a, b, c, d])),
                 has_survivors: left != 0,
@@ -108,35 +103,16 @@ impl Tree {
 
     /// Waits until no process is left. Safe to cancel.
     pub async fn gone(&mut self) {
-        let _ = self.reaper.wait().await;
+        while let Ok(1..) = self.reaper.read(&mut Report::default()).await {}
     }
 
     /// Sends SIGTERM to every process, and SIGKILL to those that remain after `grace`.
     pub async fn end(&mut self, grace: Duration) {
-        for pid in self.reaper_id().into_iter().flat_map(family::descendants) {
-            let _ = kill(pid, Signal::SIGTERM);
-        }
+        let _ = self.reaper.write_all(&[0]).await;
         if timeout(grace, self.gone()).await.is_err() {
-            self.kill();
+            let _ = self.reaper.shutdown().await;
             let _ = timeout(KILL_PATIENCE, self.gone()).await;
         }
-    }
-
-    fn kill(&self) {
-        if let Some(reaper) = self.reaper_id() {
-            let _ = kill(reaper, Signal::SIGTERM);
-        }
-    }
-
-    /// `None` once it has been collected, when the id may be another's.
-    fn reaper_id(&self) -> Option<Pid> {
-        self.reaper.id().map(|id| Pid::from_raw(id as i32))
-    }
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
-        self.kill();
     }
 }
 

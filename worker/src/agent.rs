@@ -65,6 +65,9 @@ pub(crate) struct Agent<'a> {
 impl Agent<'_> {
     /// Returns the final answer.
     pub async fn run(&self, run: &Run) -> Result<String, Halt> {
+        if let Action::Rewind(asked) = run.input.action {
+            return self.rewind(asked).await;
+        }
         let driver = &self.roles.chain(&self.roles.driver(run.chosen.as_ref())?);
         let model = self.take_up(driver).await?;
         if let Action::Compact { focus } = &run.input.action {
@@ -94,8 +97,7 @@ impl Agent<'_> {
             };
             pace.exchanges += 1;
             last_call = Spend::of(reply.usage.unwrap_or_default(), reply.cost_usd).amount();
-            let window = self.log.state().window();
-            let has_failed = self.gate.run_calls(self.log, &reply, window, &self.cancel).await?;
+            let has_failed = self.run_calls(&reply).await?;
             let next = if self.has_filled_the_window(&reply) {
                 Next::Resume
             } else {

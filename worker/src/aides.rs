@@ -2,7 +2,7 @@
 
 use simplex_models::Model;
 use simplex_schemas::{
-    event::{Content, Event, FailureKind, Image, Message, Purpose, Stop},
+    event::{Content, Event, FailureKind, Image, Message, Purpose, Reply, Stop},
     text,
 };
 
@@ -65,26 +65,39 @@ impl Agent<'_> {
     pub async fn give_title(&self, request: &str) -> Result<(), Halt> {
         let request = Message::note(text::head(request, TITLED_BYTES).into());
         let question = Question::about(Context::alone(TITLER.into(), request), Purpose::Title);
-        let mut why = String::new();
-        for model in self.roles.named(&self.setup.settings.providers.utility).into_iter().flatten()
-        {
-            self.discover(&model).await?;
-            why = match self.attempt(&model, &question).await? {
-                Ok(reply) => {
-                    let line = reply.text.trim().lines().next().unwrap_or_default();
-                    let title =
-                        line.trim_matches(|c: char| c.is_whitespace() || "\"“”*#`".contains(c));
-                    if reply.stop == Stop::End && !title.is_empty() {
-                        self.log
-                            .append(Event::Titled { title: text::one_line(title, TITLE_BYTES) })?;
-                        return Ok(());
-                    }
-                    "The model wrote none.".into()
-                }
-                Err(error) => error.failure.message,
-            };
-        }
-        self.log.append(Event::Notice { text: format!("The session got no title. {why}") })?;
+        let titled =
+            self.ask_once(&self.setup.settings.providers.utility, &question, title).await?;
+        self.log.append(titled.map_or_else(
+            |why| Event::Notice { text: format!("The session got no title. {why}") },
+            |title| Event::Titled { title },
+        ))?;
         Ok(())
     }
+
+    /// Tries each provider of a role once, until `read` makes sense of a reply. The inner error is
+    /// the last one's.
+    pub async fn ask_once<T>(
+        &self,
+        role: &Option<String>,
+        question: &Question,
+        read: fn(&Reply) -> Result<T, String>,
+    ) -> Result<Result<T, String>, Halt> {
+        let mut answer = Err(String::new());
+        for model in self.roles.named(role).into_iter().flatten() {
+            self.discover(&model).await?;
+            let reply = self.attempt(&model, question).await?;
+            answer = reply.map_err(|error| error.failure.message).and_then(|reply| read(&reply));
+            if answer.is_ok() {
+                break;
+            }
+        }
+        Ok(answer)
+    }
+}
+
+fn title(reply: &Reply) -> Result<String, String> {
+    let line = reply.text.trim().lines().next().unwrap_or_default();
+    let title = line.trim_matches(|c: char| c.is_whitespace() || "\"“”*#`".contains(c));
+    let is_usable = reply.stop == Stop::End && !title.is_empty();
+    is_usable.then(|| text::one_line(title, TITLE_BYTES)).ok_or("The model wrote none.".into())
 }

@@ -43,7 +43,7 @@ impl Agent<'_> {
         let shown = match purpose {
             Purpose::Reply => Some(Stream::Text),
             Purpose::Summary => Some(Stream::Summary),
-            Purpose::Title | Purpose::Image => None,
+            Purpose::Title | Purpose::Image | Purpose::Verdict => None,
         };
         let shown =
             shown.map(|text| [text, Stream::Reasoning].map(|stream| self.log.streamer(stream)));

@@ -79,6 +79,16 @@ impl Purse {
         Ok(())
     }
 
+    /// Returns whether the judge has one left today.
+    pub async fn take_verdict(&self, limit: u32) -> Result<bool, Failure> {
+        match &self.lender {
+            Lender::Ledger(db) => ledger::take_verdict(db, now(), limit).map_err(ledger_failure),
+            Lender::Controller(uplink) => {
+                simplex_models::json_answer(&**uplink, Ask::Verdict { limit }).await
+            }
+        }
+    }
+
     /// In a ledger, a lease is for one call and counts as spent until that is recorded.
     fn reserve(&self, db: &Connection, need: Amount, limit: Limit) -> rusqlite::Result<()> {
         let change = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;

@@ -45,6 +45,13 @@ impl Context {
         Self { since, system, tools, messages, tokens, scale, weight, has_reply, was_rejected }
     }
 
+    /// It has yet to get its prompt.
+    pub fn of(messages: Vec<Message>, scale: f64) -> Self {
+        let mut context = Self::scaled(scale);
+        messages.into_iter().for_each(|message| context.push(message));
+        context
+    }
+
     /// For one question, without tools.
     pub fn alone(system: String, question: Message) -> Self {
         let mut context = Self::default();

@@ -41,8 +41,8 @@ impl Session {
                 self.stop_jobs.set(true);
                 None
             }
-            Action::Decision { approval, decision } => {
-                self.gate.answer(&approval, decision);
+            Action::Decision { approval, decision, reason } => {
+                self.gate.answer(&approval, decision, reason);
                 None
             }
             Action::SwitchModel(choice) => Some(self.choose(&choice)),
@@ -55,6 +55,7 @@ impl Session {
             Action::Message { .. }
             | Action::Continue
             | Action::Compact { .. }
+            | Action::Rewind(_)
             | Action::Wake
             | Action::Edit { .. }
             | Action::Withdraw { .. }

@@ -15,6 +15,8 @@ use tokio::sync::watch;
 
 use crate::state::State;
 
+const CHECKPOINTS: [&str; 2] = ["compacted", "session_started"];
+
 pub(crate) struct Log {
     pub store: SessionLog,
     mask: Mask,
@@ -28,7 +30,7 @@ pub(crate) struct Log {
 impl Log {
     pub fn open(store: SessionLog, mask: Mask) -> Result<Self, StoreError> {
         let records = store.records();
-        let (head, state) = (records.head()?, restore(records)?);
+        let (head, state) = (records.head()?, restore(records, Seq::MAX)?);
         let live = watch::Sender::new(Live::at(head.seq));
         Ok(Self {
             store,
@@ -113,6 +115,13 @@ impl Log {
         read(self.records(), seq)
     }
 
+    /// `None` if what that needs has been pruned.
+    pub fn state_before(&self, before: Seq) -> Result<Option<State>, StoreError> {
+        let start = self.records().last_of(CHECKPOINTS, before)?.unwrap_or(1);
+        let is_whole = !self.records().is_pruned_between(start - 1, before)?;
+        is_whole.then(|| restore(self.records(), before)).transpose()
+    }
+
     /// The last event before the compacted spans that are to be kept; 0 if all are.
     pub fn archives_start(&self, max_archives: usize) -> Result<Seq, StoreError> {
         Ok(if max_archives == 0 { 0 } else { self.records().start_of_spans(max_archives)? })
@@ -145,9 +154,9 @@ fn read(records: Records<'_>, seq: Seq) -> Result<Option<Event>, StoreError> {
     Ok(record.map(|record| record.entry()).transpose()?.map(|entry| entry.event))
 }
 
-fn restore(records: Records<'_>) -> Result<State, StoreError> {
+fn restore(records: Records<'_>, before: Seq) -> Result<State, StoreError> {
     let mut state = State::default();
-    let Some(checkpoint) = records.last_of(["compacted", "session_started"])? else {
+    let Some(checkpoint) = records.last_of(CHECKPOINTS, before)? else {
         return Ok(state);
     };
     let event = |seq| -> Result<Event, StoreError> {
@@ -160,6 +169,7 @@ fn restore(records: Records<'_>) -> Result<State, StoreError> {
     }
     records.for_each_page(checkpoint - 1, |page| {
         page.iter()
+            .take_while(|record| record.envelope.seq < before)
             .try_for_each(|record| record.entry().map(|entry| state.apply(entry.seq, entry.event)))
             .map_err(StoreError::from)
     })?;

@@ -140,7 +140,7 @@ fn restoring_from_the_last_checkpoint_equals_the_live_state() {
                 assert!(log.state().run.is_none() && log.state().calls.is_empty());
             }
             log.commit().unwrap();
-            assert_eq!(restore(log.records()).unwrap(), *log.state(), "seed {seed}");
+            assert_eq!(restore(log.records(), u64::MAX).unwrap(), *log.state(), "seed {seed}");
         }
     }
 }

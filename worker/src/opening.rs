@@ -1,18 +1,47 @@
-//! Opening a session's folder: its log, and its tools.
+//! Opening a session's folder: its log, and its tools in their sandbox.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use simplex_schemas::{
-    event::{Failure, FailureKind},
+    config::sounds_secret,
+    event::{Failure, FailureKind, Tier},
     mask::Mask,
     settings::Setup,
 };
 use simplex_store::{SessionLog, StoreError};
-use simplex_system::files;
-use simplex_tools::{Places, Toolbox};
+use simplex_system::{
+    files, links,
+    sandbox::{self, Layout, View},
+};
+use simplex_tools::{Environment, Places, Toolbox, proxy::Knock};
 use tempfile::TempDir;
+use tokio::sync::mpsc;
 
-use crate::{log::Log, memory::MemoryFiles};
+use crate::{chronicle::Chronicle, gate::Gate, log::Log};
+
+const WAITING_KNOCKS: usize = 16;
+/// What the manager keeps in a session's folder.
+const OF_MANAGER: [&str; 2] = ["worker.sock", "worker.log"];
+
+pub(crate) struct Opened {
+    pub log: Log,
+    pub gate: Gate,
+    pub knocks: mpsc::Receiver<Knock>,
+    /// In place of its folder, for a session without persistence.
+    pub temporary: Option<Temporary>,
+}
+
+/// Removed when dropped, whatever commands have done to it.
+pub(crate) struct Temporary(PathBuf);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = files::remove_tree(&self.0);
+    }
+}
 
 /// Takes the session's lock.
 pub(crate) fn store(setup: &Setup) -> Result<SessionLog, Failure> {
@@ -26,33 +55,71 @@ pub(crate) fn store(setup: &Setup) -> Result<SessionLog, Failure> {
         .map_err(|error| log_failure(setup, &error))
 }
 
-/// A session without persistence also gets a temporary folder, for long output.
-pub(crate) fn open(setup: &Setup) -> Result<(Log, Toolbox, Option<TempDir>), Failure> {
+pub(crate) fn open(setup: &Setup) -> Result<Opened, Failure> {
     files::check_folder(&setup.workspace).map_err(|why| FailureKind::Config.because(why))?;
-    let log = Log::open(store(setup)?, Mask::new(&setup.settings.secrets));
-    let log = log.map_err(|error| log_failure(setup, &error))?;
-    let (folder, scratch) = match &setup.directory {
+    let security = &setup.settings.security;
+    let mounts = security.sandbox.mounts.iter().map(|m| files::resolve(&setup.workspace, &m.path));
+    if let Some(missing) = mounts.into_iter().find(|path| !path.exists()) {
+        let why = format!(
+            "{} does not exist. Create it, or remove it from `security.sandbox.mounts`.",
+            missing.display()
+        );
+        return Err(FailureKind::Config.because(why));
+    }
+    let mask = Mask::new(&setup.settings.secrets);
+    let log = Log::open(store(setup)?, mask.clone()).map_err(|error| log_failure(setup, &error))?;
+    let (folder, temporary) = match &setup.directory {
         Some(directory) => (directory.clone(), None),
         None => {
             let no_folder =
                 |error| FailureKind::Storage.because(format!("No temporary folder: {error}."));
-            let scratch = TempDir::with_prefix("simplex-").map_err(no_folder)?;
-            (scratch.path().to_owned(), Some(scratch))
+            let made = TempDir::with_prefix("simplex-").map_err(no_folder)?.keep();
+            (made.clone(), Some(Temporary(made)))
         }
     };
-    let private = [files::credential_places(), setup.private.clone()].concat();
-    let own: Vec<_> =
-        MemoryFiles::of(setup).into_iter().flat_map(|m| [m.latest, m.archive]).collect();
-    let places = Places::new(&setup.workspace, &folder.join("output"), &own, &private);
-    Ok((log, Toolbox::new(places, command_env(setup)), scratch))
+    // A container cannot keep its own workspace read-only.
+    let is_replaced = security.sandbox.tier == Tier::Container && security.policy.read_only;
+    let sandbox = sandbox::probe(if is_replaced { Tier::Full } else { security.sandbox.tier });
+    let (knock, knocks) = mpsc::channel(WAITING_KNOCKS);
+    let env = Environment { all: command_env(setup), secrets: security.secrets.clone(), mask };
+    let tools = Toolbox::new(places(setup, &links::real(&folder), sandbox.tier), env, knock);
+    let stores = setup.snapshots.clone().unwrap_or_else(|| folder.join("snapshots"));
+    let can_change = !security.policy.read_only;
+    let chronicle =
+        can_change.then(|| Chronicle::new(setup, &stores, &tools.places().view, &log.state()));
+    Ok(Opened { log, gate: Gate::new(tools, sandbox, chronicle), knocks, temporary })
 }
 
-fn command_env(setup: &Setup) -> BTreeMap<String, String> {
+fn places(setup: &Setup, folder: &Path, tier: Tier) -> Places {
+    let security = &setup.settings.security;
+    let state = Some(folder.join(&setup.settings.storage.state)).filter(|state| state != folder);
+    let own = OF_MANAGER.map(|name| folder.join(name)).into_iter().chain(state);
+    let given = setup.private.iter().chain(&security.sandbox.hidden).chain(&setup.snapshots);
+    let view = View::new(&Layout {
+        tier,
+        workspace: &setup.workspace,
+        is_read_only: security.policy.read_only,
+        mounts: &security.sandbox.mounts,
+        folder,
+        secret: &own.chain(given.cloned()).collect::<Vec<_>>(),
+        guarded: &setup.guarded,
+    });
+    Places { view, output: folder.join("output") }
+}
+
+/// Of a target's own environment, commands get all but what looks like a credential.
+fn command_env(setup: &Setup) -> std::collections::BTreeMap<String, String> {
     let own = env::vars_os().filter(|_| setup.keeps_env);
     let own =
         own.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let own = own.filter(|(_, value)| !setup.settings.secrets.contains(value));
-    own.chain(setup.settings.command_env.clone()).collect()
+    let is_secret = |name: &str, value: &String| {
+        setup.settings.secrets.contains(value)
+            || (sounds_secret(name)
+                && !setup.settings.passed_names.iter().any(|passed| passed == name))
+    };
+    own.filter(|(name, value)| !is_secret(name, value))
+        .chain(setup.settings.command_env.clone())
+        .collect()
 }
 
 pub(crate) fn log_failure(setup: &Setup, error: &StoreError) -> Failure {

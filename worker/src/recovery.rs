@@ -21,7 +21,7 @@ pub(crate) fn recover(log: &Log, setup: &Setup) -> Result<(), StoreError> {
             .append(prompt::note(&format!("{REBUILT} Check before you rely on either.")))
             .map(drop);
     } else if log.state().run.is_none() {
-        return Ok(());
+        return withdraw_approval(log);
     }
     let cause = setup.last_exit.as_deref().unwrap_or("it was killed, or its machine stopped");
     interrupt(log, setup, &format!("The worker died during this request: {cause}."))
@@ -29,8 +29,8 @@ pub(crate) fn recover(log: &Log, setup: &Setup) -> Result<(), StoreError> {
 
 /// Ends the open run as interrupted, and then resumes it, parks the session, or leaves it to the user.
 pub(crate) fn interrupt(log: &Log, setup: &Setup, why: &str) -> Result<(), StoreError> {
-    let was_compacting = log.state().run.as_ref().is_some_and(|run| run.input.action.is_compact());
-    if !setup.settings.resume_after_crash || was_compacting {
+    let was_upkeep = log.state().run.as_ref().is_some_and(|run| run.input.action.is_upkeep());
+    if !setup.settings.resume_after_crash || was_upkeep {
         close_unfinished(log, &format!("{why} Continue to go on."))
     } else if log.state().interruptions + 1 < MAX_INTERRUPTIONS {
         close_unfinished(log, &format!("{why} The request resumes by itself."))?;
@@ -51,21 +51,18 @@ fn close_everything(log: &Log, why: &str) -> Result<(), StoreError> {
     }
 }
 
+fn withdraw_approval(log: &Log) -> Result<(), StoreError> {
+    let Some((_, id)) = log.state().approval.clone() else { return Ok(()) };
+    log.append(Event::ApprovalResolved { id, decision: Decision::Deny, by: Decider::Withdrawn })
+        .map(drop)
+}
+
 /// Nothing is run again: a call that had started may have done its work.
 pub(crate) fn close_unfinished(log: &Log, why: &str) -> Result<(), StoreError> {
     // A copy can be behind, so any call may have started.
     let is_rebuilt = log.state().is_rebuilt;
-    let (approval, calls) = {
-        let state = log.state();
-        (state.approval.clone(), state.calls.clone())
-    };
-    if let Some(id) = approval {
-        log.append(Event::ApprovalResolved {
-            id,
-            decision: Decision::Deny,
-            by: Decider::Withdrawn,
-        })?;
-    }
+    let calls = log.state().calls.clone();
+    withdraw_approval(log)?;
     for (call, has_started) in calls {
         let (status, text) = match has_started || is_rebuilt {
             true => (

@@ -93,8 +93,11 @@ mod tests {
     fn shipped() -> Retry {
         let source = |text: &str| Source { name: "file".into(), text: text.into() };
         let prompt = source(include_str!("../../prompts/coding_agent.yaml"));
-        let lookup =
-            Lookup { variable: &|_| Some("k".into()), prompt: &|_| Ok(Some(prompt.clone())) };
+        let lookup = Lookup {
+            variable: &|_| Some("k".into()),
+            prompt: &|_| Ok(Some(prompt.clone())),
+            policy: &|_| Ok(Some(Source { name: "empty".into(), text: String::new() })),
+        };
         let mut file =
             WorkerFile::parse(source(include_str!("../../configs/worker/default.yaml"))).unwrap();
         file.resolve(Control::Hub, &lookup).unwrap().providers.driver.retry

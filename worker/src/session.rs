@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use simplex_schemas::{
     event::{Action, Delivery, Delta, Event, Failure, FailureKind, Input, Outcome},
     frame,
@@ -14,9 +14,9 @@ use simplex_schemas::{
     record::{Head, Record},
     settings::{Restore, Setup},
 };
-use simplex_store::{Follower, News, StoreError};
-use tempfile::TempDir;
-use tokio::sync::Notify;
+use simplex_store::{Follower, News, StoreError, records::Records};
+use simplex_tools::proxy::Knock;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -24,7 +24,9 @@ use crate::{
     budget::Purse,
     gate::Gate,
     log::Log,
-    memory, opening, prompt, recovery,
+    memory,
+    opening::{self, Opened, Temporary},
+    prompt, recovery,
     roles::Roles,
     state::Run,
     uplink::Uplink,
@@ -54,20 +56,21 @@ pub struct Session {
     /// The end of the log as this worker found it.
     pub opened_at: Seq,
     pub(crate) uplink: Rc<Uplink>,
-    _scratch: Option<TempDir>,
+    knocks: Cell<Option<mpsc::Receiver<Knock>>>,
+    _temporary: Option<Temporary>,
 }
 
 impl Session {
     /// Opens or creates the session. Its log must contain `copy`, the end of its controller's copy.
     pub fn open(setup: Setup, copy: &Head) -> Result<Rc<Self>, Failure> {
-        let (log, tools, scratch) = opening::open(&setup)?;
+        let Opened { log, gate, knocks, temporary } = opening::open(&setup)?;
         let opened_at =
             log.records().head().map_err(|e| opening::log_failure(&setup, &e.into()))?.seq;
         let uplink = Rc::<Uplink>::default();
         let session = Self {
             roles: Roles::new(setup.settings.providers.clone(), uplink.clone()),
             purse: Purse::open(&setup, uplink.clone())?,
-            gate: Gate::new(tools, &setup),
+            gate,
             setup,
             log,
             cancel: RefCell::default(),
@@ -82,7 +85,8 @@ impl Session {
             closed: CancellationToken::new(),
             opened_at,
             uplink,
-            _scratch: scratch,
+            knocks: Some(knocks).into(),
+            _temporary: temporary,
         };
         session.check_copy(copy)?;
         memory::save(&session.setup, &session.log.state())?;
@@ -130,11 +134,15 @@ impl Session {
     pub async fn work(&self, idle_limit: Option<Duration>) -> Result<(), Failure> {
         let _closes = self.closed.clone().drop_guard();
         let is_done = CancellationToken::new();
-        let requests = self.work_through_requests(idle_limit).inspect(|_| is_done.cancel());
-        let (worked, titled) = tokio::join!(biased; requests, self.give_title(&is_done));
-        let worked = worked.and(titled);
+        let requests = self.work_through_requests(idle_limit).inspect(|_| {
+            is_done.cancel();
+            self.gate.knocking.borrow().cancel();
+        });
+        let (worked, titled, answered) =
+            tokio::join!(biased; requests, self.give_title(&is_done), self.answer_knocks(&is_done));
+        let worked = worked.and(titled).and(answered);
         self.stop(Outcome::Interrupted);
-        self.gate.tools.jobs.stop_from(JobId(0)).await;
+        self.gate.stop_jobs_from(JobId(0)).await;
         let closed = worked.and_then(|()| {
             self.gate.report_ended_jobs(&self.log)?;
             self.log.commit()
@@ -144,6 +152,10 @@ impl Session {
 
     pub fn follow(self: &Rc<Self>, after: Seq) -> Feed {
         Feed { session: self.clone(), follower: self.log.follow(after) }
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        self.log.records()
     }
 
     fn failure(&self, error: &StoreError) -> Failure {
@@ -163,13 +175,21 @@ impl Session {
                 tools: prompt::tools(&self.setup),
             })?;
         }
+        if self.log.state().sandbox.as_ref().is_none_or(|(_, logged)| *logged != self.gate.sandbox)
+        {
+            self.log.append(Event::Sandbox(self.gate.sandbox.clone()))?;
+        }
         Ok(())
     }
 
     fn runtime(&self) -> String {
         let driver = self.roles.driver(self.log.state().chosen.as_ref());
         let usual = &self.setup.settings.providers.driver;
-        prompt::runtime(&self.setup, &driver.as_ref().unwrap_or(usual).model)
+        prompt::runtime(
+            &self.setup,
+            self.gate.sandbox.tier,
+            &driver.as_ref().unwrap_or(usual).model,
+        )
     }
 
     fn agent(&self, cancel: CancellationToken) -> Agent<'_> {
@@ -192,6 +212,17 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// Beside the runs, since a job can want a host at any time.
+    async fn answer_knocks(&self, is_done: &CancellationToken) -> Result<(), StoreError> {
+        let Some(mut knocks) = self.knocks.take() else { return Ok(()) };
+        let knocks = stream::poll_fn(|task| knocks.poll_recv(task)).take_until(is_done.cancelled());
+        let answer = async |knock| {
+            let withdrawn = self.gate.knocking.borrow().clone();
+            self.agent(withdrawn).answer_knock(knock).await
+        };
+        knocks.map(Ok).try_for_each_concurrent(None, answer).await
     }
 
     /// A run starts the moment that it can, so a cancel that follows its input always finds it.
@@ -228,14 +259,14 @@ impl Session {
         let mut can_wake = false;
         loop {
             if self.stop_jobs.take() {
-                jobs.stop_from(JobId(0)).await;
+                self.gate.stop_jobs_from(JobId(0)).await;
                 self.gate.report_ended_jobs(&self.log)?;
             }
             self.start_next()?;
             let run = self.log.state().run.clone();
             if let Some(run) = run {
                 let (outcome, failure) = self.run(&run).await?;
-                if !run.input.action.is_compact() {
+                if !run.input.action.is_upkeep() {
                     self.has_news.set(false);
                     can_wake = outcome == Outcome::Completed && self.wakes_for_jobs.get();
                 }
@@ -269,6 +300,9 @@ impl Session {
         let Self { setup, log, gate, .. } = self;
         let agent = self.agent(self.cancel.borrow().clone());
         self.has_begun.notify_one();
+        if !run.input.action.is_upkeep() {
+            gate.begin_request(setup, run.input.action == Action::Wake);
+        }
         let result = agent.run(run).await;
         // At worst, one call stays reserved for the day.
         let _ = self.purse.give_back();
@@ -287,14 +321,14 @@ impl Session {
                 let has_successor =
                     log.state().queue.delivered(Delivery::Interrupt).next().is_some();
                 if !has_successor {
-                    gate.tools.jobs.stop_from(JobId(run.started)).await;
+                    gate.stop_jobs_from(JobId(run.started)).await;
                 }
                 gate.report_ended_jobs(log)?;
                 if self.stopping.get() == Some(Outcome::Interrupted) {
                     let why = "The worker was told to exit, or lost its keeper.";
                     return recovery::interrupt(log, setup, why)
                         .map(|()| (Outcome::Interrupted, None));
-                } else if !run.input.action.is_compact() {
+                } else if !run.input.action.is_upkeep() {
                     log.append(prompt::note(match has_successor {
                         true => "The user interrupted that request with the next message.",
                         false => "The user cancelled that request. Do not resume it unasked.",

@@ -6,18 +6,21 @@ use std::collections::BTreeMap;
 use simplex_schemas::{
     event::{
         Action, Compacted, Content, Delivery, Event, Failure, FailureKind, Input, Kept, Limit,
-        Message, ModelChoice, ModelInUse, Outcome, RunFinished, Said, Scope, Spend, Standing,
-        ToolStatus, Totals,
+        Message, ModelChoice, ModelInUse, Outcome, Resumed, RunFinished, Said, Sandbox, Scope,
+        Snapshot, Spend, Standing, ToolStatus, Totals,
     },
-    id::{ApprovalId, CallId, InputId, JobId, Seq},
+    id::{ApprovalId, CallId, InputId, JobId, Seq, SessionId},
 };
 
 use crate::{
     context::Context,
-    kept,
+    kept, prompt,
     queue::{Queue, Queued},
     trimming,
 };
+
+const FORKED: &str =
+    "The user forked the session here. No job is running, and files may hold later changes.";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct State {
@@ -38,7 +41,17 @@ pub(crate) struct State {
     pub interruptions: u32,
     /// The log was rebuilt, and no worker has closed off its past yet.
     pub is_rebuilt: bool,
-    pub approval: Option<ApprovalId>,
+    /// The open question, and its event.
+    pub approval: Option<(Seq, ApprovalId)>,
+    pub sandbox: Option<(Seq, Sandbox)>,
+    /// The first sensitive file that was read.
+    pub sensitive: Option<(Seq, String)>,
+    /// The latest reply or rewind.
+    pub step: Seq,
+    /// The latest `snapshot` event, and the snapshot that it ends at.
+    pub snapshot: Option<(Seq, u64)>,
+    /// The session that this one was forked from, until it has changed a file itself.
+    pub origin: Option<SessionId>,
     /// Each running job's `job_started` event and command.
     pub jobs: BTreeMap<JobId, (Seq, String)>,
     pub chosen: Option<Chosen>,
@@ -127,10 +140,13 @@ impl State {
             }
             Event::RunStarted { input, .. } => self.start_run(seq, &input),
             Event::Reply(reply) => {
+                self.step = seq;
                 self.calls = reply.calls.iter().map(|call| (call.id.clone(), false)).collect();
                 self.context.add_reply(reply);
             }
-            Event::ApprovalRequested(approval) => self.approval = Some(approval.id),
+            Event::ApprovalRequested(approval) => self.approval = Some((seq, approval.id)),
+            Event::Sandbox(sandbox) => self.sandbox = Some((seq, sandbox)),
+            Event::SensitiveRead { path } => self.sensitive = Some((seq, path)),
             Event::ApprovalResolved { .. } => self.approval = None,
             Event::ToolStarted { call } => {
                 self.calls.iter_mut().for_each(|(id, has_started)| *has_started |= *id == call);
@@ -145,19 +161,43 @@ impl State {
             Event::JobEnded { job, .. } => drop(self.jobs.remove(&job)),
             Event::PlanChanged { steps } => self.kept.plan = steps,
             Event::FileChanged { path } => kept::add_file(&mut self.kept, path),
+            Event::Snapshot(Snapshot { after, changes, .. }) => {
+                (self.snapshot, self.origin) = (Some((seq, after)), None);
+                let paths = changes.changes.into_iter().map(|change| change.path);
+                paths
+                    .filter(|path| !path.ends_with('/'))
+                    .for_each(|path| kept::add_file(&mut self.kept, path));
+            }
+            Event::Rewound { conversation, .. } => {
+                self.step = seq;
+                if let Some(Resumed { context, kept, scale, summary }) = conversation {
+                    (self.summary, self.kept) = (summary, kept);
+                    self.context = Context::of(context, scale);
+                }
+            }
+            Event::Forked { from, .. } => {
+                (self.run, self.queue, self.jobs, self.approval) = Default::default();
+                (self.spent, self.raised, self.is_over_budget, self.interruptions) =
+                    Default::default();
+                self.origin = Some(from);
+                self.context.push(Message::note(prompt::from_worker(FORKED)));
+            }
             Event::Trimmed(trimmed) => {
                 trimming::apply(&mut self.context, &trimmed);
                 self.context.since = Some(seq);
             }
             Event::Compacted(Compacted { summary, kept, context, scale, spent, .. }) => {
                 (self.summary, self.kept, self.spent) = (Some((seq, summary)), kept, spent);
-                self.context = Context::scaled(scale);
-                context.into_iter().for_each(|message| self.context.push(message));
+                self.context = Context::of(context, scale);
+                (self.step, self.origin) = Default::default();
             }
             Event::RunFinished(finished) => self.finish_run(finished),
             Event::Pruned
             | Event::Notice { .. }
             | Event::Rebuilt
+            | Event::RewindPreviewed { .. }
+            | Event::Judged { .. }
+            | Event::Outbound { .. }
             | Event::Retry { .. }
             | Event::Fallback { .. }
             | Event::Charged(_)
@@ -191,7 +231,7 @@ impl State {
         let trailing =
             messages.iter().enumerate().rev().take_while(|(_, m)| matches!(m, Message::User(_)));
         let open = trailing.filter(|(_, message)| message.said_at().is_some_and(is_open));
-        let is_answering = self.run.as_ref().is_some_and(|run| !run.input.action.is_compact());
+        let is_answering = self.run.as_ref().is_some_and(|run| !run.input.action.is_upkeep());
         open.last().filter(|_| is_answering).map_or(messages.len(), |(at, _)| at)
     }
 
@@ -205,6 +245,10 @@ impl State {
         events.extend(choices.flatten().map(|chosen| chosen.seq));
         events.extend(self.in_use.iter().map(|(seq, _)| seq).chain(&self.title));
         events.extend(self.raised.values().map(|(seq, _)| seq));
+        events.extend(self.approval.iter().map(|(seq, _)| seq));
+        events.extend(self.sandbox.iter().map(|(seq, _)| seq));
+        events.extend(self.sensitive.iter().map(|(seq, _)| seq));
+        events.extend(self.snapshot.iter().map(|(seq, _)| seq));
         events.sort_unstable();
         events.dedup();
         events
@@ -250,7 +294,7 @@ impl State {
         let kind = error.map(|error| error.kind);
         self.context.was_rejected =
             matches!(kind, Some(FailureKind::InvalidRequest | FailureKind::ContextOverflow));
-        let was_answering = self.run.take().is_some_and(|run| !run.input.action.is_compact());
+        let was_answering = self.run.take().is_some_and(|run| !run.input.action.is_upkeep());
         self.is_over_budget = was_answering && kind == Some(FailureKind::Budget);
         match outcome {
             Outcome::Completed if was_answering => {

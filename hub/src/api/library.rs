@@ -30,7 +30,7 @@ const MAX_FOLDERS: usize = 500;
 pub(super) struct File {
     kind: Kind,
     name: String,
-    /// A shipped prompt that the library has no file for.
+    /// A shipped prompt or policy that the library has no file for.
     built_in: bool,
     #[serde(flatten)]
     review: Review,

@@ -10,6 +10,7 @@ mod library;
 mod message;
 mod models;
 mod placing;
+mod rewinding;
 mod sessions;
 
 use std::sync::Arc;
@@ -44,6 +45,9 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/queue/{request}", patch(context::edit).delete(context::withdraw))
         .route("/sessions/{id}/pins/{seq}", put(context::pin).delete(context::unpin))
         .route("/sessions/{id}/compact", post(context::compact))
+        .route("/sessions/{id}/snapshots", get(rewinding::snapshots))
+        .route("/sessions/{id}/rewind", post(rewinding::rewind))
+        .route("/sessions/{id}/fork", post(rewinding::fork))
         .route("/sessions/{id}/model", get(models::list).post(models::switch))
         .route("/sessions/{id}/budget", post(models::raise_budget))
         .route("/sessions/{id}/{verb}", post(sessions::control))

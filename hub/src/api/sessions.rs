@@ -12,9 +12,11 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
+    config::PolicyFile,
     event::{Action, Decision, Delivery, Input},
     id::{ApprovalId, InputId},
 };
+use simplex_system::policies;
 
 use super::{
     Shared, events,
@@ -24,6 +26,7 @@ use super::{
 use crate::{
     Hub,
     error::{HubError, Result},
+    library::Kind,
     registry::{PendingApproval, Phase, SessionKey, SessionView},
     supervisor,
 };
@@ -47,6 +50,7 @@ pub(super) struct Message {
 #[serde(deny_unknown_fields)]
 pub(super) struct Answer {
     decision: Decision,
+    reason: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -189,6 +193,19 @@ pub(super) async fn decide(
     Path(id): Path<ApprovalId>,
     Body(answer): Body<Answer>,
 ) -> Result<Json<Value>> {
-    act(&hub.clone(), async move { hub.registry.decide(id, answer.decision).await }).await?;
-    Ok(Json(json!({})))
+    let reason = Action::reason(answer.reason.as_deref().unwrap_or_default());
+    let reason = reason.map_err(|why| HubError::Invalid(why.into()))?;
+    let decided = async move {
+        let (key, rules) = hub.registry.decide(id, answer.decision, reason).await?;
+        supervisor::wake(&hub, key).await?;
+        if rules.is_empty() {
+            return Ok(());
+        }
+        let file = hub.library.location(&Kind::Policies.path(PolicyFile::REMEMBERED)?);
+        let unsaved = |problem| {
+            HubError::Conflict(format!("It is approved, but for this worker only. {problem}"))
+        };
+        hub.edit_library(move |_, _| policies::remember(&file, &rules).map_err(unsaved)).await
+    };
+    tokio::spawn(decided).await.map_err(std::io::Error::other)?.map(|()| Json(json!({})))
 }

@@ -39,6 +39,10 @@ pub(crate) enum Happening {
         approval: ApprovalMode,
     },
     /// `events` and `link` are the end of its log.
+    SessionForked {
+        session: String,
+        from: String,
+    },
     SessionRemoved {
         session: String,
         events: Seq,

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 use simplex_schemas::{
-    event::{Event, ModelInUse, Spend},
+    event::{Event, ModelInUse, Sandbox, Spend},
     id::Seq,
     record::{Entry, Head, Record},
     text,
@@ -27,6 +27,23 @@ impl Registry {
     pub async fn events(&self, key: SessionKey, after: Seq) -> Result<Vec<Entry>> {
         let page = self.records(key, after).await?;
         Ok(page.iter().map(Record::entry).collect::<Result<_, _>>()?)
+    }
+
+    pub async fn events_of_type(
+        &self,
+        SessionKey(log): SessionKey,
+        kind: &'static str,
+        after: Seq,
+    ) -> Result<Vec<Entry>> {
+        self.read(move |db| {
+            let records = Records { db, log };
+            let found = records
+                .of_type(kind, after, 100)?
+                .into_iter()
+                .filter_map(|seq| records.get(seq).transpose());
+            found.map(|record| Ok(record?.entry()?)).collect()
+        })
+        .await
     }
 
     /// Stores records that have been verified, and gives their entries back.
@@ -130,6 +147,14 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
             "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)",
             params![log, approval.id.as_str(), to_json(approval)],
         ),
+        Event::Sandbox(Sandbox { tier, why }) => {
+            let shown =
+                Sandbox { tier: *tier, why: why.as_ref().map(|why| text::one_line(why, 500)) };
+            db.execute(
+                "UPDATE sessions SET sandbox = ? WHERE log = ?",
+                params![to_json(&shown), log],
+            )
+        }
         Event::ApprovalResolved { .. } => db.execute("DELETE FROM approvals WHERE log = ?", [log]),
         _ => Ok(0),
     }

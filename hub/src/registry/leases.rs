@@ -54,6 +54,10 @@ fn grant(db: &Connection, log: i64, need: Amount, limit: Limit) -> Result<Option
 }
 
 impl Registry {
+    pub async fn take_verdict(&self, limit: u32) -> Result<bool> {
+        self.write(Commit::Recoverable, move |db| Ok(ledger::take_verdict(db, now(), limit)?)).await
+    }
+
     /// In place of the session's earlier lease. Waits for other sessions' runs to end if it must.
     pub async fn lease(
         &self,

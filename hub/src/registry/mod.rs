@@ -5,6 +5,7 @@ mod archive;
 mod audit;
 mod browsers;
 mod copy;
+mod fork;
 mod leases;
 mod outbox;
 mod phases;
@@ -47,7 +48,7 @@ const FORMAT: Format = Format {
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
             choice TEXT, target TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL,
             phase TEXT NOT NULL, was_stopped INTEGER NOT NULL DEFAULT 0,
-            worker_error TEXT, run_error TEXT, retry TEXT, spend TEXT);
+            worker_error TEXT, run_error TEXT, retry TEXT, spend TEXT, sandbox TEXT);
         CREATE TABLE leases (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, tokens REAL, usd REAL);
         CREATE TABLE setups (

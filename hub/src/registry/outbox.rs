@@ -6,6 +6,7 @@ use serde::Serialize;
 use simplex_schemas::{
     event::{Action, Approval, Decision, Input},
     id::{ApprovalId, InputId, SessionId},
+    security::Rule,
     text,
 };
 
@@ -75,6 +76,7 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
         }
         Action::Continue
         | Action::Compact { .. }
+        | Action::Rewind(_)
         | Action::Wake
         | Action::Pin { .. }
         | Action::Unpin { .. }
@@ -102,19 +104,30 @@ impl Registry {
         self.read(move |db| Ok(unfinished(db, key)?.into_iter().next())).await
     }
 
-    /// The first answer wins.
-    pub async fn decide(&self, approval: ApprovalId, decision: Decision) -> Result<SessionKey> {
+    /// The first answer wins. Returns the rules that it adds.
+    pub async fn decide(
+        &self,
+        approval: ApprovalId,
+        decision: Decision,
+        reason: Option<String>,
+    ) -> Result<(SessionKey, Vec<Rule>)> {
         self.change(Commit::Durable, move |db| {
-            let take = "DELETE FROM approvals WHERE id = ? RETURNING log";
-            let key = db
-                .query_row(take, [approval.as_str()], |row| row.get(0).map(SessionKey))
-                .optional()?;
-            let key = key.ok_or_else(|| {
-                HubError::NotFound(
-                    "That approval is not pending. It may have been answered already.".into(),
-                )
-            })?;
-            add(db, key, &Action::Decision { approval, decision }.into()).map(|()| key)
+            let take = "DELETE FROM approvals WHERE id = ? RETURNING log, approval";
+            let taken = |row: &rusqlite::Row<'_>| {
+                Ok((SessionKey(row.get(0)?), json_column(row, "approval")?))
+            };
+            let gone = "That approval is not pending. It may have been answered already.";
+            let (key, Approval { always, .. }) = db
+                .query_row(take, [approval.as_str()], taken)
+                .optional()?
+                .ok_or_else(|| HubError::NotFound(gone.into()))?;
+            if decision == Decision::Always && always.is_empty() {
+                return Err(HubError::Invalid(
+                    "No rule can allow this for good. Answer `approve` or `deny`.".into(),
+                ));
+            }
+            add(db, key, &Action::Decision { approval, decision, reason }.into())?;
+            Ok((key, if decision == Decision::Always { always } else { Vec::new() }))
         })
         .await
     }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 use simplex_schemas::{
     config::TargetKind,
-    event::{Failure, Input, Spend, Usage},
+    event::{Failure, Input, Sandbox, Spend, Usage},
     id::{self, SessionId},
     record::Head,
     settings::ApprovalMode,
@@ -69,6 +69,7 @@ pub(crate) struct SessionView {
     cost_usd: Option<f64>,
     workspace: Option<String>,
     approval: ApprovalMode,
+    sandbox: Option<Sandbox>,
     created: Timestamp,
     updated: Timestamp,
 }
@@ -126,6 +127,7 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         model: row.get("model")?,
         workspace: row.get("workspace")?,
         approval: text_column(row, "approval")?,
+        sandbox: json_column(row, "sandbox")?,
         created: time("created")?,
         updated: time("updated")?,
     })

@@ -86,7 +86,7 @@ pub(crate) fn local_placement(hub: &Hub, launch: &LaunchFile) -> Placement {
         root: launch
             .root
             .as_deref()
-            .map_or_else(|| text(&hub.data_dir) + "-workers", |root| text(&resolve(root))),
+            .map_or_else(|| text(&hub.usual_root()), |root| text(&resolve(root))),
         executable: text(named.as_ref().unwrap_or(&hub.executable)),
         user: None,
         workdir: "/".into(),

@@ -6,7 +6,7 @@ pub(super) struct Credentials<'a> {
     pub secrets: Vec<String>,
 }
 
-pub(super) fn sounds_secret(name: &str) -> bool {
+pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["auth", "key", "token", "secret", "pass", "cookie", "sig"]
         .iter()

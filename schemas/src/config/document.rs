@@ -72,6 +72,10 @@ impl Document {
         Ok((keys, warnings))
     }
 
+    pub fn number(&self, key: &[&str]) -> Option<u64> {
+        at(&self.tree, key)?.as_u64()
+    }
+
     pub fn problem(&self, key: &[&str], message: impl ToString) -> Problem {
         Problem {
             file: self.source.name.clone(),

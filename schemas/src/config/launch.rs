@@ -42,6 +42,9 @@ pub struct TargetKeys {
     pub workdir: Option<String>,
     /// A shell command whose environment the worker and its commands get.
     pub setup: Option<String>,
+    /// The container is all that confines commands.
+    #[serde(default)]
+    pub boundary: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -136,6 +139,7 @@ impl TargetKeys {
         let is_remote = matches!(self.kind, Docker | Ssh);
         [
             (!self.container.is_empty() && self.kind != Docker, "container", "`docker`"),
+            (self.boundary && self.kind != Docker, "boundary", "`docker`"),
             (!self.host.is_empty() && self.kind != Ssh, "host", "`ssh`"),
             (!self.ssh_args.is_empty() && self.kind != Ssh, "sshArgs", "`ssh`"),
             (self.user.is_some() && !is_remote, "user", "`docker` or `ssh`"),

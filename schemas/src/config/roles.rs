@@ -58,6 +58,7 @@ impl Roles<'_> {
             all,
             compact: compact_model.clone(),
             utility: utility_model.clone(),
+            judge: self.keys.judge_model.clone(),
             vision: modality_assist_model.clone(),
         })
     }

@@ -5,14 +5,16 @@ use super::*;
 const WORKER: &str = include_str!("../../../configs/worker/default.yaml");
 const LAUNCH: &str = include_str!("../../../configs/launch/local.jsonc");
 const PROMPT: &str = include_str!("../../../prompts/operations/auto_compact_continue.yaml");
+const POLICY: &str = include_str!("../../../configs/policies/default.yaml");
 
 fn source(text: &str) -> Source {
     Source { name: "file".into(), text: text.into() }
 }
 
 fn worker(text: &str) -> Result<Vec<Problem>, Problem> {
+    let policy = &|name: &str| Ok((name == "default").then(|| source(POLICY)));
     let lookup =
-        Lookup { variable: &|_| Some("key".into()), prompt: &|_| Ok(Some(source(PROMPT))) };
+        Lookup { variable: &|_| Some("key".into()), prompt: &|_| Ok(Some(source(PROMPT))), policy };
     let mut file = WorkerFile::parse(source(text))?;
     file.resolve(Control::Hub, &lookup).map(|_| file.warnings)
 }
@@ -25,8 +27,13 @@ fn prompt(text: &str) -> Result<Vec<Problem>, Problem> {
     PromptFile::parse(source(text)).map(|file| file.warnings)
 }
 
+fn policy(text: &str) -> Result<Vec<Problem>, Problem> {
+    PolicyFile::parse(source(text)).map(|_| Vec::new())
+}
+
 type Parser = fn(&str) -> Result<Vec<Problem>, Problem>;
-const PARSERS: [(Parser, &str); 3] = [(worker, WORKER), (launch, LAUNCH), (prompt, PROMPT)];
+const PARSERS: [(Parser, &str); 4] =
+    [(worker, WORKER), (launch, LAUNCH), (prompt, PROMPT), (policy, POLICY)];
 
 #[test]
 fn a_damaged_file_is_accepted_or_refused_at_one_of_its_lines() {

@@ -8,6 +8,7 @@ use super::{
     credentials::Credentials,
     document::{Document, Source, placeholder_in},
     plugins::Plugin,
+    policy::FindPolicy,
     problem::Problem,
     prompt::PromptFile,
     roles::Roles,
@@ -35,6 +36,7 @@ pub enum Control {
 pub struct Lookup<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub prompt: &'a dyn Fn(&str) -> Result<Option<Source>, Problem>,
+    pub policy: FindPolicy<'a>,
 }
 
 pub struct WorkerFile {
@@ -65,11 +67,21 @@ impl WorkerFile {
         }
         let mut credentials = Credentials { variable: lookup.variable, secrets: Vec::new() };
         let providers = self.roles().resolve(&mut credentials)?;
+        let model_keys = credentials.secrets.clone();
+        let resolved =
+            self.keys.security.resolve(&self.document, lookup.policy, &mut credentials)?;
+        if let Some((name, _)) = resolved.secrets.iter().find(|(_, v)| model_keys.contains(v)) {
+            let why = "is a model's key, which no command gets. Use another key for commands.";
+            return Err(self.problem(&["security", "secrets", name], why));
+        }
         let prompts = self.prompts(lookup)?;
         let Keys { worker, persistence, security, .. } = &self.keys;
         let passed = worker.environment.pass_env.iter();
         let passed = passed.filter_map(|name| Some((name.clone(), (lookup.variable)(name)?)));
+        let passed = passed.filter(|(_, value)| !model_keys.iter().any(|key| key == value.trim()));
         Ok(Settings {
+            security: resolved,
+            snapshots: self.keys.snapshots,
             providers,
             budget: self.budget(),
             prompts,
@@ -81,6 +93,7 @@ impl WorkerFile {
             resume_after_crash: has_hub && worker.resume_after_crash,
             hints: worker.environment.hints.clone(),
             command_env: passed.collect(),
+            passed_names: worker.environment.pass_env.clone(),
             can_ask: match control {
                 Control::Hub | Control::Dialling => security.confirmation.is_some(),
                 Control::Terminal => true,
@@ -118,6 +131,10 @@ impl WorkerFile {
 
     pub fn persists(&self) -> bool {
         self.keys.persistence.enabled
+    }
+
+    pub fn names_a_policy(&self) -> bool {
+        self.keys.security.policy.is_some()
     }
 
     pub fn names_a_hub(&self) -> bool {
@@ -162,6 +179,11 @@ impl WorkerFile {
         self.keys.worker.prompt_files().map(|(_, path)| path)
     }
 
+    /// Looks up each policy file that it needs.
+    pub fn find_policies(&self, find: FindPolicy<'_>) -> Result<(), Problem> {
+        self.keys.security.policy(&self.document, find).map(drop)
+    }
+
     pub fn problem(&self, key: &[&str], message: impl ToString) -> Problem {
         self.document.problem(key, message)
     }
@@ -179,6 +201,10 @@ impl WorkerFile {
 
     fn check(&self) -> Result<(), Problem> {
         self.roles().check()?;
+        self.keys.security.check(&self.document)?;
+        if let Some(key) = self.keys.snapshots.zero() {
+            return Err(self.problem(&["snapshots", key], "is 0. Allow at least 1."));
+        }
         for scope in Scope::ALL {
             let wrong = |(key, why)| self.problem(&["budget", scope.name(), key], why);
             self.keys.budget.of(scope).check().map_err(wrong)?;

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::provider::ProviderKeys;
-use crate::settings::{Backend, Budget, Restore, Threshold};
+use super::{provider::ProviderKeys, security::SecurityKeys};
+use crate::settings::{Backend, Budget, Keeping, Restore, Threshold};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,9 +16,11 @@ pub(super) struct Keys {
     pub compact_model: Option<String>,
     pub utility_model: Option<String>,
     pub modality_assist_model: Option<String>,
+    pub judge_model: Option<String>,
+    pub snapshots: Keeping,
     pub budget: Budget,
     pub client: Client,
-    pub security: Security,
+    pub security: SecurityKeys,
     pub hub_remote_call: Option<RemoteCall>,
     pub worker: Worker,
     pub persistence: Persistence,
@@ -32,6 +34,7 @@ impl Keys {
             ("compact_model", &self.compact_model),
             ("utility_model", &self.utility_model),
             ("modality_assist_model", &self.modality_assist_model),
+            ("judge_model", &self.judge_model),
         ];
         roles.into_iter().filter_map(|(role, name)| Some((role, name.as_ref()?)))
     }
@@ -46,17 +49,6 @@ pub(super) struct Client {
 #[derive(Serialize, Deserialize)]
 pub(super) struct RemoteCall {
     pub endpoint: Option<String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Security {
-    pub confirmation: Option<Confirmation>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Confirmation {
-    pub endpoint: Option<String>,
-    pub timeout_ms: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

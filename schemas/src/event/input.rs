@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Limit, Scope};
+use super::{Decision, Limit, Rewind, Scope};
 use crate::id::{ApprovalId, InputId, Seq};
 
 /// The longest message that a user can send.
@@ -13,6 +13,7 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub const MAX_IMAGES: usize = 8;
 
 const MAX_FOCUS_BYTES: usize = 1000;
+const MAX_REASON_BYTES: usize = 4000;
 
 /// What a message does to a run that is going.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +58,7 @@ pub enum Action {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         focus: Option<String>,
     },
+    Rewind(Rewind),
     /// A worker's own request, when a job has ended while it was idle.
     Wake,
     /// Changes a message that is still queued.
@@ -83,6 +85,9 @@ pub enum Action {
     Decision {
         approval: ApprovalId,
         decision: Decision,
+        /// For the model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     SwitchModel(ModelChoice),
     /// For this session. A request that this budget ended goes on.
@@ -110,7 +115,7 @@ impl Action {
 
     /// Requests queue for a run of their own. Other actions apply at once.
     pub fn is_request(&self) -> bool {
-        matches!(self, Self::Message { .. } | Self::Continue | Self::Compact { .. } | Self::Wake)
+        matches!(self, Self::Message { .. } | Self::Continue | Self::Wake) || self.is_upkeep()
     }
 
     pub fn compact(focus: &str) -> Result<Self, &'static str> {
@@ -120,8 +125,17 @@ impl Action {
         Ok(Self::Compact { focus: Some(focus.trim().to_owned()).filter(|focus| !focus.is_empty()) })
     }
 
-    pub fn is_compact(&self) -> bool {
-        matches!(self, Self::Compact { .. })
+    /// For a `Decision`.
+    pub fn reason(text: &str) -> Result<Option<String>, &'static str> {
+        if text.len() > MAX_REASON_BYTES {
+            return Err("The reason is over the limit of 4,000 bytes.");
+        }
+        Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    /// Its run answers no message.
+    pub fn is_upkeep(&self) -> bool {
+        matches!(self, Self::Compact { .. } | Self::Rewind(_))
     }
 
     /// Makes the changes of an `Edit` to this message.

@@ -2,16 +2,22 @@
 
 mod compaction;
 mod failure;
+mod gate;
 mod input;
 mod message;
 mod reply;
+mod rewind;
 mod spend;
 
 pub use compaction::{Compacted, Kept, Pin, PlanStep, Progress, Said, Standing, Trigger, Trimmed};
 pub use failure::{Failure, FailureKind, ModelError};
+pub use gate::{Approval, Decider, Decision, Sandbox, Tier};
 pub use input::{Action, Delivery, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
 pub use message::{Content, Eyes, Message, Picture};
 pub use reply::{Amendment, Part, PartKind, Reply, Stop, ToolCall};
+pub use rewind::{
+    ChangeKind, Changes, FileChange, Restoration, Resumed, Rewind, Snapshot, TURNING_POINTS,
+};
 use serde::{Deserialize, Serialize};
 pub use spend::{Amount, Charge, Limit, Purpose, Scope, Spend, Totals, Usage};
 
@@ -104,6 +110,25 @@ pub enum Event {
         limit: Limit,
         spent: Amount,
     },
+    /// What confines commands from here on.
+    Sandbox(Sandbox),
+    /// The judge's verdict on a question, or why there is none.
+    Judged {
+        subject: String,
+        allowed: bool,
+        reason: String,
+    },
+    /// From here on, sending anything out needs approval.
+    SensitiveRead {
+        path: String,
+    },
+    /// A host was first reached or refused in this request, or a command had the network. `after` is
+    /// the sensitive file that the session had read by then.
+    Outbound {
+        to: String,
+        allowed: bool,
+        after: Option<String>,
+    },
     ApprovalRequested(Approval),
     ApprovalResolved {
         id: ApprovalId,
@@ -136,6 +161,22 @@ pub enum Event {
     FileChanged {
         path: String,
     },
+    Snapshot(Snapshot),
+    RewindPreviewed {
+        before: Seq,
+        conversation: bool,
+        files: Option<Restoration>,
+    },
+    Rewound {
+        before: Seq,
+        conversation: Option<Resumed>,
+        files: Option<Restoration>,
+    },
+    /// The events so far are those of another session. Its run, queue, jobs and bill stay there.
+    Forked {
+        from: SessionId,
+        before: Seq,
+    },
     Trimmed(Trimmed),
     CompactionStarted {
         trigger: Trigger,
@@ -164,32 +205,6 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema, as text so that it is sent the same way every time.
     pub parameters: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Approval {
-    pub id: ApprovalId,
-    pub call: CallId,
-    pub tool: String,
-    pub arguments: String,
-    /// Why the gate asks.
-    pub reason: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Decision {
-    Approve,
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Decider {
-    User,
-    Timeout,
-    /// The run ended first.
-    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

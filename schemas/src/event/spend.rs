@@ -43,6 +43,7 @@ pub enum Purpose {
     Summary,
     Title,
     Image,
+    Verdict,
 }
 
 /// A sum over model calls.

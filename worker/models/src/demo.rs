@@ -15,9 +15,9 @@ const WORD_TIME: Duration = Duration::from_millis(15);
 
 const OPENING: &str = "This is a fixed tour, not a model: it cannot read your message. Replies \
     stream in like this one. First comes a tool call that only reads, so it needs no approval.";
-const APPROVAL: &str = "That call listed the workspace. Commands and edits need your \
-    approval, unless the session approves or denies them all. This one only prints. The tour goes \
-    on whichever you choose.";
+const APPROVAL: &str = "That call listed the workspace. Ordinary work goes ahead in a sandbox, \
+    and whatever reaches outside it needs your approval. To show that, this command asks for the \
+    network, though it only prints. The tour goes on whichever you choose.";
 const SUMMARY: &str = "Requests: a tour of Simplex. Done: listed the workspace, and asked to run a \
     command. Next: end the tour.";
 const COMPACTED: &str = "The script then claimed that its context was full, so Simplex compacted \
@@ -30,7 +30,7 @@ pub(crate) fn script(request: &Request<'_>, window: Option<u64>) -> Reply {
     let is_users = |message: &Message| message.said_at().is_some();
     let asked = match (request.purpose, request.messages.iter().rposition(is_users)) {
         (Purpose::Summary, _) => return say(SUMMARY),
-        (Purpose::Title | Purpose::Image, _) => return say("A tour"),
+        (Purpose::Title | Purpose::Image | Purpose::Verdict, _) => return say("A tour"),
         (Purpose::Reply, None) => return say(&format!("{COMPACTED}\n\n{CLOSING}")),
         (Purpose::Reply, Some(asked)) => asked,
     };
@@ -38,7 +38,11 @@ pub(crate) fn script(request: &Request<'_>, window: Option<u64>) -> Reply {
         0 => call(OPENING, "glob", &json!({"pattern": "*"})),
         1 => Reply {
             usage: window.map(|input| Usage { input: input / 5 * 4, ..Usage::default() }),
-            ..call(APPROVAL, "shell", &json!({"command": "echo Hello from Simplex; uname -sm"}))
+            ..call(
+                APPROVAL,
+                "shell",
+                &json!({"command": "echo Hello from Simplex; uname -sm", "rights": "network"}),
+            )
         },
         _ => say(&format!("{NOT_COMPACTED}\n\n{CLOSING}")),
     }

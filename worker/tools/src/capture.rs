@@ -2,11 +2,12 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::FileExt,
+    io,
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
+use simplex_schemas::mask::Mask;
 use simplex_system::files;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -24,11 +25,12 @@ pub(crate) struct Capture {
     path: PathBuf,
     file: Option<io::Result<File>>,
     saved: u64,
+    mask: Mask,
 }
 
 impl Capture {
-    pub fn new(path: PathBuf, limit: usize) -> Self {
-        Self { limit, tail: Vec::new(), total: 0, path, file: None, saved: 0 }
+    pub fn new(path: PathBuf, limit: usize, mask: Mask) -> Self {
+        Self { limit, tail: Vec::new(), total: 0, path, file: None, saved: 0, mask }
     }
 
     pub fn total(&self) -> u64 {
@@ -52,13 +54,18 @@ impl Capture {
             let folder = self.path.parent().unwrap_or(&self.path);
             files::create_private_folder(folder)?;
             prune(folder)?;
-            files::open_private(&self.path)
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.path)
         });
         let (Ok(open), true) = (&mut *file, self.saved < MAX_FILE_BYTES) else { return };
-        let unsaved = &self.tail[self.tail.len() - (self.total - self.saved) as usize..];
-        let unsaved = &unsaved[..unsaved.len().min((MAX_FILE_BYTES - self.saved) as usize)];
-        match open.write_all(unsaved) {
-            Ok(()) => self.saved += unsaved.len() as u64,
+        // A secret may have begun in what is saved already, so that end is written again.
+        let (first, overlap) = (self.total - self.tail.len() as u64, self.mask.longest() as u64);
+        let [context, from] =
+            [2, 1].map(|times| self.saved.saturating_sub(times * overlap).max(first));
+        let (mut bytes, end) =
+            (self.tail[(context - first) as usize..].to_vec(), self.total.min(MAX_FILE_BYTES));
+        self.mask.blot(&mut bytes);
+        match open.write_all_at(&bytes[(from - context) as usize..(end - context) as usize], from) {
+            Ok(()) => self.saved = end,
             Err(error) => *file = Err(error),
         }
     }

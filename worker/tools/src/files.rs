@@ -2,23 +2,24 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
     io::{self, BufRead, BufReader, Read as _, Seek},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use serde::Deserialize;
 use simplex_schemas::{event::Image, mask::MASKED, text};
-use simplex_system::files::replace;
+use simplex_system::{files::replace, links};
 use tokio_util::sync::CancellationToken;
 
 use crate::{edit, paths::Places};
 
 /// The largest file that can be edited or replaced. Any size can be read.
 const MAX_EDIT_BYTES: u64 = 64 << 20;
+/// Of the files that an approval shows a diff of.
+const MAX_DIFF_BYTES: usize = 1 << 20;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Read {
     pub path: PathBuf,
@@ -26,21 +27,30 @@ pub(crate) struct Read {
     limit: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Describe {
     pub path: PathBuf,
     pub question: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Write {
     pub path: PathBuf,
     content: String,
+    #[serde(skip)]
+    names_a_folder: bool,
 }
 
-#[derive(Deserialize)]
+impl Write {
+    pub fn target(&mut self) -> &mut PathBuf {
+        self.names_a_folder |= self.path.to_string_lossy().ends_with('/');
+        &mut self.path
+    }
+}
+
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Edit {
     pub path: PathBuf,
@@ -50,13 +60,13 @@ pub(crate) struct Edit {
 }
 
 pub(crate) struct Files {
-    pub places: Places,
+    pub places: Arc<Places>,
     /// Each file's content as the model last knew it.
     seen: Mutex<HashMap<PathBuf, blake3::Hash>>,
 }
 
 impl Files {
-    pub fn new(places: Places) -> Self {
+    pub fn new(places: Arc<Places>) -> Self {
         Self { places, seen: Mutex::default() }
     }
 
@@ -67,8 +77,8 @@ impl Files {
         cancel: &CancellationToken,
     ) -> Result<String, String> {
         self.on_file("read", &call.path, |path| {
-            let is_editable = size_of_file(path)? <= MAX_EDIT_BYTES;
-            let mut file = File::open(path)?;
+            let mut file = links::open(path)?;
+            let is_editable = file.metadata()?.len() <= MAX_EDIT_BYTES;
             // Hashed first, so that a change during the read counts as unseen.
             let mut hasher = blake3::Hasher::new();
             if is_editable {
@@ -83,16 +93,12 @@ impl Files {
         })
     }
 
-    pub fn write(&self, Write { path, content }: &Write) -> Result<String, String> {
-        let names_a_folder = path.to_string_lossy().ends_with('/');
+    pub fn write(&self, Write { path, content, names_a_folder }: &Write) -> Result<String, String> {
         self.on_file("write", path, |path| {
-            if names_a_folder {
+            if *names_a_folder {
                 return refuse("the path ends in `/`. Name a file");
             }
-            let old = match editable_content(path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-                old => old?,
-            };
+            let old = content_if_any(path)?;
             match self.seen().get(path) {
                 _ if old.is_empty() => {}
                 Some(seen) if *seen == blake3::hash(&old) => {}
@@ -100,7 +106,6 @@ impl Files {
                 None => return refuse("it exists, and you have not read it. Read it first"),
             }
             keep_unseen_bytes(&old, content)?;
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
             replace(path, content.as_bytes())?;
             self.seen().insert(path.to_owned(), blake3::hash(content.as_bytes()));
             Ok(format!("Wrote {} bytes to {}.", content.len(), self.places.show(path)))
@@ -124,17 +129,25 @@ impl Files {
         })
     }
 
+    pub fn diff_of_write(&self, write: &Write) -> Option<String> {
+        diff(&content_if_any(&write.path).ok()?, write.content.as_bytes())
+    }
+
+    pub fn diff_of_edit(&self, Edit { path, old, new, all }: &Edit) -> Option<String> {
+        let before = editable_content(path).ok()?;
+        diff(&before, &edit::apply(&before, old, new, *all == Some(true), MAX_DIFF_BYTES).ok()?.0)
+    }
+
     pub fn is_image(&self, path: &Path) -> bool {
-        let (path, mut start) = (self.places.locate(path), Vec::new());
-        let read =
-            size_of_file(&path).and_then(|_| File::open(&path)?.take(16).read_to_end(&mut start));
-        read.is_ok() && simplex_images::is_image(&path, &start)
+        let mut start = Vec::new();
+        let read = links::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
+        read.is_ok() && simplex_images::is_image(path, &start)
     }
 
     pub fn image(&self, path: &Path) -> Result<Image, String> {
         self.on_file("read", path, |path| {
-            size_of_file(path)?;
-            simplex_images::from_file(path, &self.places.show(path).to_string())
+            let file = links::open(path)?;
+            simplex_images::from_file(&links::through(&file), &self.places.show(path).to_string())
                 .map_err(io::Error::other)
         })
     }
@@ -145,8 +158,7 @@ impl Files {
         path: &Path,
         work: impl FnOnce(&Path) -> io::Result<T>,
     ) -> Result<T, String> {
-        let path = self.places.locate(path);
-        work(&path).map_err(|error| format!("Cannot {verb} {}: {error}.", self.places.show(&path)))
+        work(path).map_err(|error| format!("Cannot {verb} {}: {error}.", self.places.show(path)))
     }
 
     fn seen(&self) -> MutexGuard<'_, HashMap<PathBuf, blake3::Hash>> {
@@ -212,20 +224,28 @@ fn refuse<T>(why: &str) -> io::Result<T> {
     Err(io::Error::other(why))
 }
 
-/// Opening a pipe or a device could block for ever.
-fn size_of_file(path: &Path) -> io::Result<u64> {
-    match fs::metadata(path)? {
-        file if file.is_file() => Ok(file.len()),
-        folder if folder.is_dir() => refuse("it is a folder. List it with glob"),
-        _ => refuse("it is not a regular file"),
+fn editable_content(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut content) = (links::open(path)?, Vec::new());
+    if file.metadata()?.len() > MAX_EDIT_BYTES {
+        return refuse("it is over the limit of 64 MiB. Use the shell");
+    }
+    file.read_to_end(&mut content).map(|_| content)
+}
+
+fn content_if_any(path: &Path) -> io::Result<Vec<u8>> {
+    match editable_content(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        content => content,
     }
 }
 
-fn editable_content(path: &Path) -> io::Result<Vec<u8>> {
-    if size_of_file(path)? > MAX_EDIT_BYTES {
-        return refuse("it is over the limit of 64 MiB. Use the shell");
-    }
-    fs::read(path)
+fn diff(before: &[u8], after: &[u8]) -> Option<String> {
+    let texts = str::from_utf8(before).ok().zip(str::from_utf8(after).ok());
+    let (before, after) =
+        texts.filter(|(one, other)| one.len().max(other.len()) <= MAX_DIFF_BYTES)?;
+    let patience = std::time::Duration::from_secs(1);
+    let lines = similar::TextDiff::configure().timeout(patience).diff_lines(before, after);
+    Some(lines.unified_diff().to_string()).filter(|diff| !diff.is_empty())
 }
 
 /// Writing back what was read would put the stand-ins in place of what the model could not see.

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use simplex_schemas::security::Rights;
 use simplex_system::tree::{Output, Tree};
 use tokio::{
     io::AsyncWriteExt,
@@ -71,6 +72,10 @@ impl fmt::Display for Phase {
 
 pub(crate) struct Job {
     pub command: String,
+    /// What it has, secrets counting as all.
+    pub power: Rights,
+    /// Those of the launcher that it runs under.
+    pub rights: Rights,
     pub capture: RefCell<Capture>,
     /// How far the model has read.
     pub cursor: Cell<u64>,
@@ -82,9 +87,16 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(command: String, capture: Capture, input: Option<pipe::Sender>) -> Self {
+    pub fn new(
+        command: String,
+        [rights, power]: [Rights; 2],
+        capture: Capture,
+        input: Option<pipe::Sender>,
+    ) -> Self {
         Self {
             command,
+            rights,
+            power,
             capture: capture.into(),
             cursor: Cell::new(0),
             input: input.into(),

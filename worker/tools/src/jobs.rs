@@ -1,18 +1,21 @@
 //! `shell` and `job`: starting commands, and keeping track of those that go on.
 
-use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use serde::{Deserialize, de::IgnoredAny};
-use simplex_schemas::{event::ToolStatus, id::JobId, text};
-use simplex_system::tree::{Started, Stdin, Tree};
-use tokio::{process::Command, sync::Notify};
+use simplex_schemas::{event::ToolStatus, id::JobId, mask::Mask, security::Rights, text};
+use simplex_system::tree::{Order, Started, Stdin, Tree};
+use tokio::sync::{Notify, mpsc};
 
 use crate::{
-    Invocation, Outcome,
+    Effect, Execution, Invocation, Outcome,
     capture::Capture,
     job::{CANCEL_GRACE, GRACE, Job, Phase},
+    launchers::Launchers,
     paths::Places,
+    proxy::Knock,
+    refusals,
 };
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -46,6 +49,8 @@ pub(crate) struct Shell {
     timeout: Option<Seconds>,
     wait: Option<Seconds>,
     stdin: Option<Keyboard>,
+    rights: Option<Rights>,
+    secrets: Option<Vec<String>>,
     /// Other harnesses ask for one, so models send it.
     #[serde(rename = "description")]
     _description: Option<IgnoredAny>,
@@ -79,10 +84,6 @@ enum Verb {
 }
 
 impl Control {
-    pub fn writes(&self) -> bool {
-        self.action == Verb::Write
-    }
-
     /// A wait is not, since the calls after it are meant to see what the job did.
     pub fn is_read_only(&self) -> bool {
         matches!(self.action, Verb::List | Verb::Read)
@@ -100,18 +101,49 @@ struct Listed {
     is_known_over: bool,
 }
 
+/// What commands get beyond the usual variables.
+pub struct Environment {
+    pub all: BTreeMap<String, String>,
+    /// For a command that names them.
+    pub secrets: BTreeMap<String, String>,
+    /// What no file of output may hold.
+    pub mask: Mask,
+}
+
 pub struct Jobs {
-    places: Places,
-    env: BTreeMap<String, String>,
+    places: Arc<Places>,
+    env: Environment,
+    launchers: Launchers,
     shell: &'static str,
     listed: RefCell<BTreeMap<JobId, Listed>>,
     one_ended: Rc<Notify>,
 }
 
 impl Jobs {
-    pub(crate) fn new(places: Places, env: BTreeMap<String, String>) -> Self {
-        let shell = simplex_system::process::shell();
-        Self { places, env, shell, listed: RefCell::default(), one_ended: Rc::default() }
+    pub(crate) fn new(places: Arc<Places>, env: Environment, knocks: mpsc::Sender<Knock>) -> Self {
+        let (shell, launchers) =
+            (simplex_system::process::shell(), Launchers::new(places.clone(), knocks));
+        Self { places, env, launchers, shell, listed: RefCell::default(), one_ended: Rc::default() }
+    }
+
+    pub(crate) fn execution(&self, shell: &mut Shell) -> Execution {
+        let cwd = self.places.resolve(&shell.cwd.take().unwrap_or_default());
+        let rights = self.launchers.effective(shell.rights.unwrap_or_default());
+        (shell.cwd, shell.rights) = (Some(cwd.clone()), Some(rights));
+        let secrets = shell.secrets.clone().unwrap_or_default();
+        Execution { command: shell.command.clone(), cwd, rights, secrets }
+    }
+
+    pub(crate) fn effect(&self, Control { action, id, input, .. }: &Control) -> Effect {
+        let power = id.and_then(|id| Some(self.listed.borrow().get(&id)?.job.power));
+        match (action, input, power) {
+            (Verb::Write, Some(input), Some(power)) => Effect::Input(input.clone(), power),
+            _ => Effect::Own,
+        }
+    }
+
+    pub fn is_any_running(&self) -> bool {
+        self.listed.borrow().values().any(|listed| !listed.job.phase().is_over())
     }
 
     /// How a job ended, which from then on counts as known; `None` while it runs.
@@ -145,7 +177,7 @@ impl Jobs {
             (None, None, Some(limit)) if limit <= LONGEST_IMPLIED_WAIT => Duration::MAX,
             (None, None, _) => DEFAULT_WAIT,
         };
-        let job = match self.start(shell, limit.unwrap_or(Duration::MAX), call) {
+        let job = match self.start(shell, limit.unwrap_or(Duration::MAX), call).await {
             Ok(job) => job,
             Err(why) => return Err(format!("Not run: {why}.")).into(),
         };
@@ -154,23 +186,23 @@ impl Jobs {
             job.stop(CANCEL_GRACE).await;
         }
         if job.phase().is_over() {
-            return report(&job, None, None, call);
+            return self.report(&job, None, None, call);
         }
         self.list(call.job, job.clone());
         Outcome {
             change: Some(crate::Change::Job(job.command.clone())),
-            ..report(&job, Some(call.job), None, call)
+            ..self.report(&job, Some(call.job), None, call)
         }
     }
 
-    fn start(
+    async fn start(
         &self,
         shell: Shell,
         limit: Duration,
         call: &Invocation<'_>,
     ) -> Result<Rc<Job>, String> {
-        let cwd = shell.cwd.map_or(self.places.workspace.clone(), |cwd| self.places.locate(&cwd));
-        if !cwd.is_dir() {
+        let (cwd, rights) = (shell.cwd.unwrap_or_default(), shell.rights.unwrap_or_default());
+        if !self.places.locate(&cwd, false).is_dir() {
             return Err(format!("{} is not a folder", cwd.display()));
         }
         if self.listed.borrow().values().filter(|l| !l.job.phase().is_over()).count() >= MAX_RUNNING
@@ -185,14 +217,26 @@ impl Jobs {
             Some(Keyboard::Pipe) => (Stdin::Pipe, "dumb"),
             Some(Keyboard::Pty) => (Stdin::Terminal, "xterm"),
         };
-        let mut command = Command::new(self.shell);
-        command.arg("-c").arg(&shell.command).current_dir(cwd);
-        command.envs([("TERM", terminal), ("PAGER", "cat"), ("GIT_PAGER", "cat")]).envs(&self.env);
-        let Started { mut tree, input, output } = Tree::start(command, stdin)
+        let launcher = self.launchers.get(rights).await.map_err(|error| {
+            format!(
+                "the sandbox did not start: {error}. The user can lower `security.sandbox.tier`"
+            )
+        })?;
+        let fixed = [("TERM", terminal), ("PAGER", "cat"), ("GIT_PAGER", "cat")];
+        let mut env: BTreeMap<_, _> = fixed.map(|(name, value)| (name.into(), value.into())).into();
+        env.extend(self.env.all.clone().into_iter().chain(launcher.env.clone()));
+        let secrets = shell.secrets.unwrap_or_default();
+        env.extend(self.env.secrets.clone().into_iter().filter(|(name, _)| secrets.contains(name)));
+        let (name, arguments) =
+            (text::one_line(&shell.command, 200), vec!["-c".into(), shell.command]);
+        let order = Order { program: self.shell.into(), arguments, cwd, env };
+        let Started { mut tree, input, output } = Tree::start(&launcher.launcher, &order, stdin)
+            .await
             .map_err(|e| format!("{} did not start: {e}", self.shell))?;
-        let capture =
-            Capture::new(self.places.output.join(format!("{}.log", call.job)), call.result_bytes);
-        let job = Rc::new(Job::new(text::one_line(&shell.command, 200), capture, input));
+        let file = self.places.output.join(format!("{}.log", call.job));
+        let capture = Capture::new(file, call.result_bytes, self.env.mask.clone());
+        let power = if secrets.is_empty() { rights } else { Rights::Full };
+        let job = Rc::new(Job::new(name, [rights, power], capture, input));
         let (running, one_ended) = (job.clone(), self.one_ended.clone());
         tokio::task::spawn_local(async move {
             running.run(&mut tree, output, limit).await;
@@ -237,7 +281,7 @@ impl Jobs {
         if let Some(listed) = self.listed.borrow_mut().get_mut(&id) {
             listed.is_known_over = job.phase().is_over();
         }
-        report(&job, Some(id), control.cursor, call)
+        self.report(&job, Some(id), control.cursor, call)
     }
 
     fn listing(&self) -> String {
@@ -246,26 +290,33 @@ impl Jobs {
             listed.iter().map(|(id, l)| format!("job {id}, {}: {}", l.job.phase(), l.job.command));
         if listed.is_empty() { "[No jobs.]".into() } else { lines.collect::<Vec<_>>().join("\n") }
     }
-}
 
-/// The output that the model has not read, or a page from `cursor`, and how the command stands.
-fn report(job: &Job, id: Option<JobId>, cursor: Option<u64>, call: &Invocation<'_>) -> Outcome {
-    let (phase, mut capture) = (job.phase(), job.capture.borrow_mut());
-    let (mut text, next) = match cursor {
-        Some(cursor) => capture.page(cursor, phase.is_over()),
-        None => capture.excerpt(job.cursor.get(), phase.is_over()),
-    };
-    job.cursor.set(next.max(job.cursor.get()));
-    if !text.is_empty() && !text.ends_with('\n') {
-        text.push('\n');
+    /// The output that the model has not read, or a page from `cursor`, and how the command stands.
+    fn report(
+        &self,
+        job: &Job,
+        id: Option<JobId>,
+        cursor: Option<u64>,
+        call: &Invocation<'_>,
+    ) -> Outcome {
+        let (phase, mut capture) = (job.phase(), job.capture.borrow_mut());
+        let (mut text, next) = match cursor {
+            Some(cursor) => capture.page(cursor, phase.is_over()),
+            None => capture.excerpt(job.cursor.get(), phase.is_over()),
+        };
+        job.cursor.set(next.max(job.cursor.get()));
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        if phase == Phase::Stopped && call.cancel.is_cancelled() {
+            text += "[Cancelled. The command had started, and may have done part of its work.]";
+            return Outcome::new(ToolStatus::Cancelled, text);
+        }
+        text.extend(refusals::explain(&self.places.view, job.rights, &text, phase.is_failure()));
+        text += &match id {
+            Some(id) => format!("[job {id}: {phase}; cursor {next} of {}]", capture.total()),
+            None => format!("[{phase}]"),
+        };
+        Outcome::new(if phase.is_failure() { ToolStatus::Error } else { ToolStatus::Ok }, text)
     }
-    if phase == Phase::Stopped && call.cancel.is_cancelled() {
-        text += "[Cancelled. The command had started, and may have done part of its work.]";
-        return Outcome::new(ToolStatus::Cancelled, text);
-    }
-    text += &match id {
-        Some(id) => format!("[job {id}: {phase}; cursor {next} of {}]", capture.total()),
-        None => format!("[{phase}]"),
-    };
-    Outcome::new(if phase.is_failure() { ToolStatus::Error } else { ToolStatus::Ok }, text)
 }

@@ -5,24 +5,32 @@ mod edit;
 mod files;
 mod job;
 mod jobs;
+mod launchers;
 mod paths;
+pub mod proxy;
+mod refusals;
 mod search;
 mod session;
 mod specs;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use futures_util::future::LocalBoxFuture;
-pub use jobs::{EndedJob, Jobs};
+pub use jobs::{EndedJob, Environment, Jobs};
 pub use paths::Places;
 use serde::de::DeserializeOwned;
 pub use session::{Fetch, Recall, Search};
 use simplex_schemas::{
-    event::{Image, PlanStep, ToolCall, ToolStatus},
+    event::{Image, PlanStep, ToolCall, ToolSpec, ToolStatus},
     id::JobId,
+    security::Rights,
     text,
 };
-pub use specs::specs;
+pub use specs::{group, specs};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 /// A call whose arguments have been checked.
@@ -36,6 +44,7 @@ enum Kind {
     Recall(Recall),
 }
 
+#[derive(Clone)]
 enum FileCall {
     Read(files::Read),
     Describe(files::Describe),
@@ -51,8 +60,27 @@ pub enum Effect {
     Own,
     Read(PathBuf),
     Write(PathBuf),
-    Execute,
+    Execute(Execution),
+    /// Text for a job that runs with these rights.
+    Input(String, Rights),
 }
+
+impl Effect {
+    pub fn can_change_files(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::Execute(_) | Self::Input(..))
+    }
+}
+
+pub struct Execution {
+    pub command: String,
+    pub cwd: PathBuf,
+    /// Those that it would get, which are all where there is no sandbox.
+    pub rights: Rights,
+    pub secrets: Vec<String>,
+}
+
+/// Which files a search must leave unread.
+pub type Withheld = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// What a call is given to run with.
 pub struct Invocation<'a> {
@@ -63,6 +91,7 @@ pub struct Invocation<'a> {
     pub cancel: &'a CancellationToken,
     /// The user has something to say, so an open-ended wait should end.
     pub steered: &'a CancellationToken,
+    pub withheld: Withheld,
     pub on_output: &'a dyn Fn(&str),
     pub recall: &'a dyn Fn(Recall) -> LocalBoxFuture<'a, Outcome>,
 }
@@ -101,7 +130,7 @@ impl From<Result<String, String>> for Outcome {
 }
 
 impl Call {
-    pub fn parse(call: &ToolCall) -> Result<Self, String> {
+    pub fn parse(call: &ToolCall, offered: &[ToolSpec]) -> Result<Self, String> {
         Ok(Self(match call.name.as_str() {
             "shell" => Kind::Shell(arguments(call)?),
             "job" => Kind::Job(arguments(call)?),
@@ -115,7 +144,7 @@ impl Call {
             "history_search" => Kind::Recall(Recall::Search(arguments(call)?)),
             "history_fetch" => Kind::Recall(Recall::Fetch(arguments(call)?)),
             other => {
-                let names: Vec<_> = specs(false).into_iter().map(|spec| spec.name).collect();
+                let names: Vec<_> = offered.iter().map(|spec| &*spec.name).collect();
                 let (other, names) = (text::one_line(other, 100), names.join(", "));
                 return Err(format!("There is no tool `{other}`. The tools are {names}."));
             }
@@ -151,35 +180,59 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Commands get `env` and the usual variables.
-    pub fn new(places: Places, env: BTreeMap<String, String>) -> Self {
-        Self { jobs: Jobs::new(places.clone(), env), files: Arc::new(files::Files::new(places)) }
-    }
-
-    pub fn places(&self) -> &Places {
-        &self.files.places
-    }
-
-    pub fn effect(&self, Call(kind): &Call) -> Effect {
-        let at = |path| self.places().locate(path);
-        match kind {
-            Kind::Job(control) if !control.writes() => Effect::Own,
-            Kind::Plan(_) | Kind::Recall(_) => Effect::Own,
-            Kind::Shell(_) | Kind::Job(_) => Effect::Execute,
-            Kind::File(FileCall::Read(read)) => Effect::Read(at(&read.path)),
-            Kind::File(FileCall::Describe(image)) => Effect::Read(at(&image.path)),
-            Kind::File(FileCall::Grep(grep)) => Effect::Read(at(grep.root())),
-            Kind::File(FileCall::Glob(glob)) => Effect::Read(self.places().locate(&glob.split().0)),
-            Kind::File(FileCall::Write(write)) => Effect::Write(at(&write.path)),
-            Kind::File(FileCall::Edit(edit)) => Effect::Write(at(&edit.path)),
+    /// Whoever has the other end of `knocks` decides which hosts commands reach.
+    pub fn new(places: Places, env: Environment, knocks: mpsc::Sender<proxy::Knock>) -> Self {
+        let places = Arc::new(places);
+        Self {
+            jobs: Jobs::new(places.clone(), env, knocks),
+            files: files::Files::new(places).into(),
         }
     }
 
+    pub fn places(&self) -> &Arc<Places> {
+        &self.files.places
+    }
+
+    /// Also fixes the call on the files that it leads to now, so it does just what was judged.
+    pub fn aim(&self, Call(kind): &mut Call) -> Effect {
+        let fix = |path: &mut PathBuf, is_new| {
+            *path = self.places().locate(path, is_new);
+            path.clone()
+        };
+        match kind {
+            Kind::Plan(_) | Kind::Recall(_) => Effect::Own,
+            Kind::Shell(shell) => Effect::Execute(self.jobs.execution(shell)),
+            Kind::Job(control) => self.jobs.effect(control),
+            Kind::File(FileCall::Read(read)) => Effect::Read(fix(&mut read.path, false)),
+            Kind::File(FileCall::Describe(image)) => Effect::Read(fix(&mut image.path, false)),
+            Kind::File(FileCall::Grep(grep)) => Effect::Read(fix(grep.root(), false)),
+            Kind::File(FileCall::Glob(glob)) => Effect::Read(fix(glob.root(), false)),
+            Kind::File(FileCall::Write(write)) => Effect::Write(fix(write.target(), true)),
+            Kind::File(FileCall::Edit(edit)) => Effect::Write(fix(&mut edit.path, false)),
+        }
+    }
+
+    /// What a write or an edit that has been aimed would change, if that can be shown.
+    pub async fn diff(&self, Call(kind): &Call) -> Option<String> {
+        let (Kind::File(call), files) = (kind, self.files.clone()) else { return None };
+        let call = call.clone();
+        let diff = move || match call {
+            FileCall::Write(write) => files.diff_of_write(&write),
+            FileCall::Edit(edit) => files.diff_of_edit(&edit),
+            _ => None,
+        };
+        tokio::task::spawn_blocking(diff).await.ok()?
+    }
+
+    /// The call must have been aimed.
     pub async fn run(&self, call: Call, invocation: Invocation<'_>) -> Outcome {
         let can_abandon = call.is_read_only();
-        let written = match self.effect(&call) {
-            Effect::Write(path) => Some(Change::File(self.places().show(&path).to_string())),
-            Effect::Own | Effect::Read(_) | Effect::Execute => None,
+        let written = match &call.0 {
+            Kind::File(
+                FileCall::Write(files::Write { path, .. })
+                | FileCall::Edit(files::Edit { path, .. }),
+            ) => Some(Change::File(self.places().show(path).to_string())),
+            _ => None,
         };
         let call = match call.0 {
             Kind::Shell(shell) => return self.jobs.shell(shell, &invocation).await,
@@ -189,7 +242,7 @@ impl Toolbox {
             Kind::File(call) => call,
         };
         let (files, cancel) = (self.files.clone(), invocation.cancel.clone());
-        let room = invocation.result_bytes;
+        let (room, withheld) = (invocation.result_bytes, invocation.withheld.clone());
         let work = tokio::task::spawn_blocking(move || match call {
             FileCall::Read(read) if files.is_image(&read.path) => {
                 Outcome::showing(files.image(&read.path))
@@ -200,7 +253,7 @@ impl Toolbox {
             ),
             FileCall::Write(write) => files.write(&write).into(),
             FileCall::Edit(edit) => files.edit(&edit).into(),
-            FileCall::Grep(grep) => grep.run(&files, room, &cancel).into(),
+            FileCall::Grep(grep) => grep.run(&files, &withheld, room, &cancel).into(),
             FileCall::Glob(glob) => glob.run(&files, room, &cancel).into(),
         });
         tokio::select! {

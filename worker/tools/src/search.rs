@@ -12,14 +12,15 @@ use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
 use ignore::{DirEntry, WalkBuilder};
 use serde::Deserialize;
 use simplex_schemas::text;
+use simplex_system::{links, sandbox::Access};
 use tokio_util::sync::CancellationToken;
 
-use crate::files::Files;
+use crate::{Withheld, files::Files};
 
 const SHOWN_LINE_BYTES: usize = 300;
 const MAX_LINE_BYTES: usize = 64 << 20;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Grep {
     pattern: String,
@@ -28,7 +29,7 @@ pub(crate) struct Grep {
     ignore_case: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Glob {
     pattern: String,
@@ -36,13 +37,14 @@ pub(crate) struct Glob {
 }
 
 impl Grep {
-    pub fn root(&self) -> &Path {
-        self.path.as_deref().unwrap_or(Path::new("."))
+    pub fn root(&mut self) -> &mut PathBuf {
+        self.path.get_or_insert_default()
     }
 
     pub fn run(
         &self,
         files: &Files,
+        withheld: &Withheld,
         room: usize,
         cancel: &CancellationToken,
     ) -> Result<String, String> {
@@ -63,13 +65,15 @@ impl Grep {
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
-        let root = files.places.locate(self.root());
+        let root = self.path.clone().unwrap_or_default();
         walk(files, &root, None, room, cancel, |entry, listing| {
             let from = |base| entry.path().strip_prefix(base).is_ok_and(|p| filter.is_match(p));
-            let is_wanted =
-                entry.depth() == 0 || excludes != (from(&root) || from(&files.places.workspace));
+            let is_wanted = entry.depth() == 0
+                || excludes != (from(&root) || from(&files.places.view.workspace));
             if !is_wanted || !entry.file_type().is_some_and(|kind| kind.is_file()) {
                 return;
+            } else if entry.depth() > 0 && withheld(entry.path()) {
+                return listing.withheld += 1;
             }
             let sink = Lossy(|number, line: &str| {
                 let found = regex.find(line.as_bytes()).ok().flatten();
@@ -81,21 +85,21 @@ impl Grep {
                 listing.add(format!("{}:{number}:{shown}", files.places.show(entry.path())));
                 Ok(!listing.is_full)
             });
-            listing.unreadable +=
-                usize::from(searcher.search_path(&regex, entry.path(), sink).is_err());
+            let searched = links::open(entry.path())
+                .and_then(|file| searcher.search_file(&regex, &file, sink));
+            listing.unreadable += usize::from(searched.is_err());
         })
     }
 }
 
 impl Glob {
-    /// The folder to walk, which takes in the pattern's leading plain names, and the rest.
-    pub fn split(&self) -> (PathBuf, &str) {
+    /// The folder to walk, which takes over the pattern's leading plain names.
+    pub fn root(&mut self) -> &mut PathBuf {
         let plain = self.pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
         let (folder, rest) = self.pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
-        (
-            self.path.clone().unwrap_or_default().join(folder),
-            if rest.is_empty() { "*" } else { rest },
-        )
+        let root = self.path.take().unwrap_or_default().join(folder);
+        self.pattern = if rest.is_empty() { "*" } else { rest }.to_owned();
+        self.path.insert(root)
     }
 
     pub fn run(
@@ -104,8 +108,8 @@ impl Glob {
         room: usize,
         cancel: &CancellationToken,
     ) -> Result<String, String> {
-        let (root, pattern) = self.split();
-        let (root, glob) = (files.places.locate(&root), matcher(pattern)?);
+        let (root, pattern) = (self.path.clone().unwrap_or_default(), &self.pattern);
+        let glob = matcher(pattern)?;
         let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
         walk(files, &root, depth, room, cancel, |entry, listing| {
             if entry.depth() > 0 && entry.path().strip_prefix(&root).is_ok_and(|p| glob.is_match(p))
@@ -123,7 +127,7 @@ fn matcher(pattern: &str) -> Result<GlobMatcher, String> {
     Ok(glob.map_err(|error| format!("Invalid glob: {error}"))?.compile_matcher())
 }
 
-/// Visits paths in order, until the listing is full. It follows no symlink and enters no private
+/// Visits paths in order, until the listing is full. It follows no symlink and enters no hidden
 /// folder, so it reads only what the gate was asked about.
 fn walk(
     files: &Files,
@@ -135,14 +139,17 @@ fn walk(
 ) -> Result<String, String> {
     root.metadata()
         .map_err(|error| format!("Cannot search {}: {error}.", files.places.show(root)))?;
-    let (places, was_allowed) = (files.places.clone(), files.places.is_private(root));
+    let (places, was_allowed) =
+        (files.places.clone(), files.places.access(root) == Access::Private);
     let mut listing = Listing { room, ..Listing::default() };
     let _ = walker(root)
         .parents(!is_ignored(root))
         .max_depth(depth)
         .sort_by_file_path(Ord::cmp)
         .filter_entry(move |e| {
-            e.file_name() != ".git" && (was_allowed || !places.is_private(e.path()))
+            let access = places.access(e.path());
+            let is_open = !access.is_hidden() || (was_allowed && access == Access::Private);
+            e.file_name() != ".git" && is_open
         })
         .build()
         .try_for_each(|entry| {
@@ -181,6 +188,7 @@ struct Listing {
     room: usize,
     is_full: bool,
     unreadable: usize,
+    withheld: usize,
 }
 
 impl Listing {
@@ -202,6 +210,10 @@ impl Listing {
         }
         if self.unreadable > 0 {
             self.lines.push(format!("[Paths that could not be read: {}.]", self.unreadable));
+        }
+        if self.withheld > 0 {
+            let count = self.withheld;
+            self.lines.push(format!("[Files that the policy keeps from searches: {count}.]"));
         }
         self.lines.join("\n")
     }

@@ -2,7 +2,7 @@
 //! a 4,096-token window.
 
 use serde_json::{Map, Value, json};
-use simplex_schemas::event::ToolSpec;
+use simplex_schemas::{event::ToolSpec, security::ToolGroup, settings::Settings};
 
 /// A parameter's name, type and description. The first `required` of them must be given.
 fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str)]) -> ToolSpec {
@@ -13,6 +13,7 @@ fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str
                 let step = json!({"step": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "done"]}});
                 json!({"type": "array", "items": {"type": "object", "properties": step}})
             }
+            false if kind == "names" => json!({"type": "array", "items": {"type": "string"}}),
             false => json!({"type": kind}),
         };
         if !description.is_empty() {
@@ -30,21 +31,36 @@ fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str
     }
 }
 
-/// `has_assistant` if there is a model to describe images.
-pub fn specs(has_assistant: bool) -> Vec<ToolSpec> {
+/// The group that a tool can be disabled with.
+pub fn group(tool: &str) -> ToolGroup {
+    match tool {
+        "shell" | "job" => ToolGroup::Shell,
+        "write_file" | "edit_file" => ToolGroup::Write,
+        "plan" => ToolGroup::Plan,
+        "history_search" | "history_fetch" => ToolGroup::History,
+        _ => ToolGroup::Read,
+    }
+}
+
+pub fn specs(Settings { providers, security, .. }: &Settings) -> Vec<ToolSpec> {
     let path = ("path", "string", "");
+    let mut of_shell = vec![
+        ("command", "string", ""),
+        ("cwd", "string", ""),
+        ("timeout", "number", "Seconds until it is killed"),
+        ("wait", "number", "Seconds; default 30, or the timeout"),
+        ("stdin", "pipe|pty", "Keep input open for job write; pty gives it a terminal"),
+        ("rights", "sandbox|network|full", "More only if the sandbox refuses; asks the user"),
+    ];
+    let names: Vec<_> = security.secrets.keys().map(String::as_str).collect();
+    let secrets = format!("Secret variables to set, of {}; asks the user", names.join(", "));
+    of_shell.extend((!names.is_empty()).then_some(("secrets", "names", &*secrets)));
     let mut all = vec![
         spec(
             "shell",
             "Run a command in a new shell. If it is still running after `wait`, it goes on as a job.",
             1,
-            &[
-                ("command", "string", ""),
-                ("cwd", "string", ""),
-                ("timeout", "number", "Seconds until it is killed"),
-                ("wait", "number", "Seconds; default 30, or the timeout"),
-                ("stdin", "pipe|pty", "Keep input open for job write; pty gives it a terminal"),
-            ],
+            &of_shell,
         ),
         spec(
             "job",
@@ -117,9 +133,10 @@ pub fn specs(has_assistant: bool) -> Vec<ToolSpec> {
             &[("event", "integer", ""), ("offset", "integer", "")],
         ),
     ];
-    all.extend(has_assistant.then(|| {
+    all.extend(providers.vision.is_some().then(|| {
         let question = ("question", "string", "");
         spec("describe_image", "Ask a model that can see about an image.", 2, &[path, question])
     }));
+    all.retain(|spec| !security.disabled_tools.contains(&group(&spec.name)));
     all
 }

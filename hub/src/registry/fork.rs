@@ -1,0 +1,37 @@
+//! A new session that begins as another one does, in the same place.
+
+use rusqlite::params;
+use simplex_schemas::id::{self, Seq, SessionId};
+use simplex_store::{fork, records::Records};
+
+use super::{Commit, Happening, Registry, SessionKey, audit, now, text_column};
+use crate::error::{HubError, Result};
+
+impl Registry {
+    /// Its first worker takes the copied log over, as after a rebuild.
+    pub async fn fork(
+        &self,
+        SessionKey(source): SessionKey,
+        session: SessionId,
+        before: Option<Seq>,
+    ) -> Result<SessionKey> {
+        self.change(Commit::Durable, move |db| {
+            let sql = "INSERT INTO sessions (id, created, updated, phase, title, choice, target, model, workspace, approval, sandbox)
+                       SELECT ?1, ?2, ?2, 'starting', 'Fork: ' || title, choice, target, model, workspace, approval, sandbox
+                       FROM sessions WHERE log = ?3";
+            if db.execute(sql, params![session.as_str(), now(), source])? == 0 {
+                return Err(super::sessions::gone());
+            }
+            let copy = Records { db, log: db.last_insert_rowid() };
+            let sql = "INSERT INTO setups SELECT ?, ?, copies, placement FROM setups WHERE log = ?";
+            db.execute(sql, params![copy.log, id::random(), source])?;
+            let from: SessionId = db.query_row("SELECT id FROM sessions WHERE log = ?", [source], |row| text_column(row, "id"))?;
+            let insert = |page: &[_]| Ok(page.iter().try_for_each(|record| copy.insert(record))?);
+            let copied = fork::copy(Records { db, log: source }, &from, before, insert);
+            copied.map_err(std::io::Error::other)?.map_err(HubError::Conflict)?;
+            audit::append(db, &Happening::SessionForked { session: session.to_string(), from: from.to_string() })?;
+            Ok(SessionKey(copy.log))
+        })
+        .await
+    }
+}

@@ -1,0 +1,104 @@
+//! A worker file's `security` keys.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    credentials::Credentials,
+    document::Document,
+    policy::{FindPolicy, PolicyFile, bad_host},
+    problem::Problem,
+};
+use crate::{
+    event::Tier,
+    security::{Flow, Judging, Policy, SandboxSettings, Security, ToolGroup},
+};
+
+/// Those that only serve downloads to a client without credentials.
+const REGISTRIES: &str = "
+    index.crates.io static.crates.io pypi.org files.pythonhosted.org registry.npmjs.org
+    registry.yarnpkg.com proxy.golang.org sum.golang.org repo.maven.apache.org repo1.maven.org
+    plugins.gradle.org plugins-artifacts.gradle.org rubygems.org index.rubygems.org api.nuget.org
+    repo.packagist.org conda.anaconda.org repo.hex.pm pub.dev jsr.io";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct SecurityKeys {
+    pub confirmation: Option<Confirmation>,
+    pub policy: Option<String>,
+    sandbox: SandboxSettings,
+    network: Network,
+    secrets: BTreeMap<String, String>,
+    information_flow: Flow,
+    judge: Judging,
+    rate_limit: u32,
+    disabled_tools: Vec<ToolGroup>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Confirmation {
+    pub endpoint: Option<String>,
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Network {
+    registries: bool,
+    hosts: Vec<String>,
+}
+
+impl SecurityKeys {
+    pub fn check(&self, document: &Document) -> Result<(), Problem> {
+        let is_variable = |name: &&String| {
+            !name.starts_with(|c: char| c.is_ascii_digit())
+                && !name.is_empty()
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if self.sandbox.tier == Tier::Container {
+            let why = "only a launch file can say that. Set `management.target.boundary` there.";
+            Err(document.problem(&["security", "sandbox", "tier"], why))
+        } else if let Some(why) = self.network.hosts.iter().find_map(|host| bad_host(host)) {
+            Err(document.problem(&["security", "network", "hosts"], why))
+        } else if let Some(name) = self.secrets.keys().find(|name| !is_variable(name)) {
+            let why = "cannot be a variable. Use letters, digits and `_`.";
+            Err(document.problem(&["security", "secrets", name], why))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn policy(&self, document: &Document, find: FindPolicy<'_>) -> Result<Policy, Problem> {
+        let name = self.policy.as_deref().unwrap_or("default");
+        let file = PolicyFile::find(name, find)?;
+        file.map_err(|why| document.problem(&["security", "policy"], why))?.resolve(name, find)
+    }
+
+    pub fn resolve(
+        &self,
+        document: &Document,
+        find: FindPolicy<'_>,
+        credentials: &mut Credentials<'_>,
+    ) -> Result<Security, Problem> {
+        let mut secrets = BTreeMap::new();
+        for (name, template) in &self.secrets {
+            let value = credentials.expand(template, true);
+            let wrong = |why| document.problem(&["security", "secrets", name], why);
+            secrets.insert(name.clone(), value.map_err(wrong)?);
+        }
+        let registries = REGISTRIES.split_whitespace().filter(|_| self.network.registries);
+        let hosts = registries.map(String::from).chain(self.network.hosts.clone()).collect();
+        Ok(Security {
+            policy: self.policy(document, find)?,
+            hosts,
+            remembered: PolicyFile::remembered(find(PolicyFile::REMEMBERED)?)?,
+            sandbox: self.sandbox.clone(),
+            secrets,
+            information_flow: self.information_flow,
+            judge: self.judge,
+            rate_limit: self.rate_limit,
+            disabled_tools: self.disabled_tools.clone(),
+        })
+    }
+}

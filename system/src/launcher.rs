@@ -1,0 +1,139 @@
+//! The process that starts a session's commands. It holds none of the worker's memory, sets the
+//! sandbox up once, and ends everything under it when the worker's socket closes.
+
+use std::{
+    io::{self, BufRead, BufReader},
+    net::TcpListener,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::net,
+    },
+    process::{Stdio, exit},
+};
+
+use nix::{
+    sys::{
+        prctl,
+        signal::{SigHandler, Signal, signal},
+    },
+    unistd::{self, ForkResult},
+};
+use tokio::{
+    io::{AsyncWriteExt, Interest},
+    net::UnixStream,
+    process::{Child, Command},
+};
+
+use crate::{
+    descriptors, family, harden,
+    process::{self, Lifetime},
+    reaper,
+    sandbox::{Cell, Confinement},
+};
+
+/// The one argument that makes the executable a launcher.
+pub const ARGUMENT: &str = "--launcher";
+const READY: &str = "ready";
+
+/// The worker's end.
+pub struct Launcher {
+    socket: UnixStream,
+    _process: Child,
+}
+
+impl Launcher {
+    /// Also returns the listener for the commands' proxy, if they have a network of their own.
+    pub async fn start(
+        confinement: Option<&Confinement>,
+    ) -> io::Result<(Self, Option<TcpListener>)> {
+        let (mut socket, theirs) = UnixStream::pair()?;
+        let theirs = theirs.into_std()?;
+        theirs.set_nonblocking(false)?;
+        // This very program, even after an upgrade has replaced its file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("simplex").arg(ARGUMENT).current_dir("/");
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let process = process::spawn(command, Lifetime::Helper)?;
+        socket.write_all(format!("{}\n", serde_json::to_string(&confinement)?).as_bytes()).await?;
+        match socket.async_io(Interest::READABLE, || descriptors::receive(&socket)).await? {
+            (text, mut files) if text == READY => {
+                Ok((Self { socket, _process: process }, files.pop().map(TcpListener::from)))
+            }
+            (text, _) if text.is_empty() => Err(io::Error::other("its launcher exited")),
+            (why, _) => Err(io::Error::other(why)),
+        }
+    }
+
+    /// A command may have killed it.
+    pub fn is_alive(&self) -> bool {
+        let mut byte = [0];
+        unistd::read(&self.socket, &mut byte) == Err(nix::errno::Errno::EAGAIN)
+    }
+
+    /// Hands over a reaper's socket, and its command's input and output.
+    pub(crate) async fn launch(&self, ends: [OwnedFd; 3]) -> io::Result<()> {
+        let ends = ends.each_ref().map(AsRawFd::as_raw_fd);
+        self.socket
+            .async_io(Interest::WRITABLE, || descriptors::send(&self.socket, ".", &ends))
+            .await
+    }
+}
+
+/// The launcher itself.
+///
+/// # Safety
+///
+/// The process must have no other thread.
+pub unsafe fn main() -> ! {
+    let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(net::UnixStream::from) else {
+        exit(1)
+    };
+    let served = set_up(&socket).and_then(|cell| serve(&socket, cell));
+    if let Err(error) = &served {
+        let _ = descriptors::send(&socket, &error.to_string(), &[]);
+    }
+    on_child(SigHandler::SigDfl);
+    family::kill_all();
+    exit(served.is_err().into())
+}
+
+fn set_up(socket: &net::UnixStream) -> io::Result<Option<Cell>> {
+    // Out of reach of a signal to the worker's group, which would leave nobody to clean up.
+    unistd::setsid()?;
+    unistd::dup2_stdin(std::fs::File::open("/")?)?;
+    prctl::set_name(c"simplex-launch")?;
+    let mut line = String::new();
+    BufReader::new(socket).read_line(&mut line)?;
+    let confinement: Option<Confinement> = serde_json::from_str(&line)?;
+    let (cell, listener) = confinement.map(Cell::enter).transpose()?.unzip();
+    harden::protect()?;
+    prctl::set_child_subreaper(true)?;
+    on_child(SigHandler::SigIgn);
+    let listener = listener.flatten();
+    descriptors::send(socket, READY, listener.as_ref().map(AsRawFd::as_raw_fd).as_slice())?;
+    Ok(cell)
+}
+
+fn serve(socket: &net::UnixStream, mut cell: Option<Cell>) -> io::Result<()> {
+    while let Ok([control, input, output]) = <[_; 3]>::try_from(descriptors::receive(socket)?.1) {
+        let refreshed = cell.as_mut().map_or(Ok(()), Cell::refresh);
+        // SAFETY: a launcher has one thread.
+        match refreshed.and_then(|()| Ok(unsafe { unistd::fork() }?)) {
+            Ok(ForkResult::Parent { .. }) => {}
+            Ok(ForkResult::Child) => {
+                on_child(SigHandler::SigDfl);
+                // SAFETY: the child never returns to the code that owns it.
+                unsafe { nix::libc::close(socket.as_raw_fd()) };
+                reaper::run(&control.into(), input, output, cell)
+            }
+            Err(error) => reaper::refuse(&control.into(), &output, &error),
+        }
+    }
+    Ok(())
+}
+
+/// Children whose end is ignored are collected by the kernel.
+fn on_child(handler: SigHandler) {
+    // SAFETY: neither `SigIgn` nor `SigDfl` runs any code.
+    let _ = unsafe { signal(Signal::SIGCHLD, handler) };
+}

@@ -1,0 +1,86 @@
+//! Noticing that a command has read a sensitive file, whether or not it named it.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use ignore::WalkBuilder;
+use simplex_system::reads::ReadWatch;
+use simplex_tools::Places;
+use tokio::task::JoinHandle;
+
+use super::patterns::Paths;
+
+const MAX_FOLDERS: usize = 50_000;
+const MAX_FILES: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Reads {
+    search: RefCell<Option<JoinHandle<Vec<PathBuf>>>>,
+    watch: RefCell<Option<ReadWatch>>,
+    first: OnceCell<PathBuf>,
+}
+
+impl Reads {
+    /// Looks for the workspace's sensitive files, in the background.
+    pub fn search(&self, places: Arc<Places>, sensitive: Arc<Paths>) {
+        self.search.replace(Some(tokio::task::spawn_blocking(move || find(&places, &sensitive))));
+    }
+
+    /// Before a command. With none running, what was read so far was read by someone else.
+    pub async fn arm(&self, is_any_running: bool) {
+        let search = self.search.take();
+        let found = match search {
+            Some(search) => search.await.ok(),
+            None => None,
+        };
+        if is_any_running {
+            self.seen();
+        }
+        if let Some(files) = found {
+            self.watch.replace((!files.is_empty()).then(|| ReadWatch::new(files).ok()).flatten());
+        } else if let Some(watch) = &*self.watch.borrow() {
+            watch.take();
+        }
+    }
+
+    /// A file that is not watched counts as read once it is named.
+    pub fn name(&self, path: &Path, is_certain: bool) {
+        if is_certain || !self.watch.borrow().as_ref().is_some_and(|watch| watch.has(path)) {
+            self.first.get_or_init(|| path.to_owned());
+        }
+    }
+
+    /// Only while a command runs, or has just ended.
+    pub fn seen(&self) -> Option<&Path> {
+        if let Some(path) = self.watch.borrow().as_ref().and_then(ReadWatch::take) {
+            self.first.get_or_init(|| path.clone());
+        }
+        self.known()
+    }
+
+    pub fn known(&self) -> Option<&Path> {
+        self.first.get().map(PathBuf::as_path)
+    }
+}
+
+/// Ignored files count, since that is what `.env` is. Ignored folders do only if they are sensitive.
+fn find(places: &Arc<Places>, sensitive: &Paths) -> Vec<PathBuf> {
+    let (mut walker, seen) = (WalkBuilder::new(&places.view.workspace), places.clone());
+    walker.hidden(false).parents(false).require_git(false).git_global(false).filter_entry(
+        move |entry| {
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            is_folder && entry.file_name() != ".git" && !seen.access(entry.path()).is_hidden()
+        },
+    );
+    let folders = walker.build().flatten().take(MAX_FOLDERS);
+    let entries =
+        folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
+    let roots = entries.map(|entry| entry.path()).filter(|path| sensitive.has(path));
+    let all =
+        roots.flat_map(|root| WalkBuilder::new(root).standard_filters(false).build().flatten());
+    all.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).take(MAX_FILES).collect()
+}

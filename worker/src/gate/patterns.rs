@@ -1,0 +1,112 @@
+//! The patterns of a policy: for commands, hosts and paths.
+
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use simplex_system::{files, links};
+
+/// `*` stands for any text.
+pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    let found = |inner| {
+        middle.split('*').try_fold(inner, |left: &str, piece| Some(left.split_once(piece)?.1))
+    };
+    inner.and_then(found).is_some()
+}
+
+/// `git push *` takes in a bare `git push`.
+pub(super) fn command(pattern: &str, line: &str) -> bool {
+    wildcard(pattern, line) || pattern.strip_suffix(" *").is_some_and(|bare| wildcard(bare, line))
+}
+
+/// Without a port, a pattern is for all ports.
+pub(super) fn host(pattern: &str, host: &str, port: u16) -> bool {
+    let pattern = pattern.to_ascii_lowercase();
+    match pattern.rsplit_once(':').filter(|_| !pattern.ends_with(']')) {
+        Some((name, ports)) => wildcard(name, host) && wildcard(ports, &port.to_string()),
+        None => wildcard(&pattern, host),
+    }
+}
+
+/// Patterns as in a `.gitignore` in the workspace, except that `/` and `~` begin a full path.
+pub(super) struct Paths {
+    workspace: PathBuf,
+    full: Gitignore,
+    relative: Gitignore,
+}
+
+impl Paths {
+    pub fn new(patterns: &[String], workspace: &Path) -> Result<Self, ignore::Error> {
+        let (mut full, mut relative) = (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
+        for pattern in patterns {
+            let (not, pattern) = pattern.split_at(pattern.starts_with('!').into());
+            if pattern.starts_with('/') || pattern.starts_with("~/") || pattern == "~" {
+                let path = links::real(&files::resolve(workspace, pattern.as_ref()));
+                full.add_line(None, &format!("{not}{}", path.display()))?;
+            } else {
+                let anchored = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/'));
+                relative.add_line(None, &[not, anchored.unwrap_or(pattern)].concat())?;
+            }
+        }
+        Ok(Self {
+            workspace: workspace.to_owned(),
+            full: full.build()?,
+            relative: relative.build()?,
+        })
+    }
+
+    pub fn has_by_full_path(&self, path: &Path) -> bool {
+        is_in(&self.full, path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Outside the workspace, a bare name such as `.env` still matches.
+    pub fn has(&self, path: &Path) -> bool {
+        let outside = || Path::new("..").join(path.file_name().unwrap_or_default());
+        let relative =
+            path.strip_prefix(&self.workspace).map_or_else(|_| outside(), Path::to_owned);
+        self.has_by_full_path(path) || is_in(&self.relative, &relative)
+    }
+}
+
+/// A folder matches where all that is in it does, and a file where a folder above it does.
+fn is_in(patterns: &Gitignore, path: &Path) -> bool {
+    if patterns.is_empty() {
+        return false;
+    }
+    let any_child = path.join("\u{1}");
+    let tried = any_child.ancestors().take_while(|at| !at.as_os_str().is_empty() && *at != "..");
+    let mut verdicts = tried.map(|at| patterns.matched(at, true));
+    verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_matches_as_trying_every_split_does() {
+        fn slowly(pattern: &[u8], text: &[u8]) -> bool {
+            match pattern.split_first() {
+                None => text.is_empty(),
+                Some((b'*', rest)) => (0..=text.len()).any(|at| slowly(rest, &text[at..])),
+                Some((byte, rest)) => text.first() == Some(byte) && slowly(rest, &text[1..]),
+            }
+        }
+        let mut rng = fastrand::Rng::with_seed(6);
+        for _ in 0..20_000 {
+            let mut word = |of: &str| -> String {
+                (0..rng.usize(..7))
+                    .map(|_| rng.choice(of.as_bytes()).copied().unwrap() as char)
+                    .collect()
+            };
+            let (pattern, text) = (word("ab*"), word("ab"));
+            assert_eq!(
+                wildcard(&pattern, &text),
+                slowly(pattern.as_bytes(), text.as_bytes()),
+                "{pattern} {text}"
+            );
+        }
+    }
+}
