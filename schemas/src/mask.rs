@@ -53,6 +53,10 @@ impl Mask {
         found.into_iter().for_each(|range| bytes[range].fill(b'*'));
     }
 
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.secrets.iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
+    }
+
     pub fn longest(&self) -> usize {
         self.secrets.iter().map(String::len).max().unwrap_or(0)
     }

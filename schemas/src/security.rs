@@ -25,6 +25,12 @@ pub struct Security {
     pub disabled_tools: Vec<ToolGroup>,
 }
 
+impl Security {
+    pub fn disables(&self, tool: &str) -> bool {
+        ToolGroup::of(tool).is_some_and(|group| self.disabled_tools.contains(&group))
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Policy {
     /// For each thing that a call would do, the first that matches decides.
@@ -221,4 +227,17 @@ pub enum ToolGroup {
     Write,
     Plan,
     History,
+}
+
+impl ToolGroup {
+    pub fn of(tool: &str) -> Option<Self> {
+        Some(match tool {
+            "shell" | "job" => Self::Shell,
+            "read_file" | "describe_image" | "grep" | "glob" => Self::Read,
+            "write_file" | "edit_file" => Self::Write,
+            "plan" => Self::Plan,
+            "history_search" | "history_fetch" => Self::History,
+            _ => return None,
+        })
+    }
 }

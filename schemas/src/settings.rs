@@ -26,7 +26,7 @@ pub struct Setup {
     pub ledger: Option<PathBuf>,
     /// Where "always" is written down. Without it, the controller does that.
     pub remembered: Option<PathBuf>,
-    /// The folder of all workspaces' snapshots. Without it, they last as long as the worker.
+    /// The folder of all workspaces' snapshots. Without it, they are in the session's folder.
     pub snapshots: Option<PathBuf>,
     /// Places that hold credentials, beyond the usual ones.
     pub private: Vec<PathBuf>,

@@ -29,13 +29,14 @@ pub use diff::{Change, ChangeKind, Changes, Diff, FileDiff};
 pub use plan::Plan;
 pub use restore::{Failure, Restored};
 pub use retention::{forget, sweep};
+use simplex_schemas::mask::Mask;
 use simplex_store::StoreError;
 pub use snapshots::Snapshots;
 
 /// Grows with time and is never reused, even if the store is deleted. It is below 2^53.
 pub type SnapshotId = u64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// The folder of all workspaces' stores.
     pub stores: PathBuf,
@@ -43,6 +44,8 @@ pub struct Options {
     pub session: String,
     /// Never read or restored. `stores` is among them without saying.
     pub excluded: Vec<PathBuf>,
+    /// A file that holds one of its secrets gets no copy.
+    pub mask: Mask,
     /// Files, symlinks and folders together.
     pub max_files: u64,
     pub max_bytes: u64,

@@ -155,6 +155,9 @@ impl<'a> Scan<'a> {
         }
         folder.read(name, |chunk| {
             check_abort(options)?;
+            if options.mask.is_in(&chunk) {
+                return Err(Error::Io(io::ErrorKind::PermissionDenied.into()));
+            }
             self.store.put(chunk)
         })
     }

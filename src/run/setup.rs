@@ -98,11 +98,11 @@ pub fn prepare(arguments: &Arguments, control: Control) -> Result<Prepared, Refu
         return Err(file.problem(&["persistence"], message).into());
     }
     let (keeps_env, last_exit) = Default::default();
-    let has_key = Mask::new(&settings.secrets).apply(&text) != text;
+    let has_key = Mask::new(&settings.secrets).is_in(text.as_bytes());
     let private = has_key.then(|| path.clone()).into_iter().collect();
     let guarded = [path.clone()].into_iter().chain(is_named.then(|| folder.join("policies")));
     let guarded = guarded.chain(env::current_exe()).collect();
-    let snapshots = directory.as_ref().and_then(|_| paths::in_simplex_home("snapshots").ok());
+    let snapshots = latest.as_ref().and_then(|_| paths::in_simplex_home("snapshots").ok());
     let approval = arguments.approval;
     let counts_days =
         hub.is_none() && (settings.budget.day.is_set() || settings.providers.judge.is_some());

@@ -29,24 +29,24 @@ fn any_change_to_a_log_is_named_by_its_first_event() {
     let site = Site::with(json!({"persistence": {"state": "mine"}}));
     assert_has(&verify(&site, &[]).exits(2).stderr, &["There is no such log"]);
     site.results_of([shell("seq 2000")]);
-    assert_has(&verify(&site, &["-s", "s"]).completed().stdout, &["ok    session s: 10 events "]);
+    assert_has(&verify(&site, &["-s", "s"]).completed().stdout, &["ok    session s: 11 events "]);
     let forged = r#"{"type":"tool_started","call":"x"}"#;
     let rehashed = format!("body = '{forged}', hash = '{}'", blake3::hash(forged.as_bytes()));
     for (sql, expected) in [
         (
-            "UPDATE events SET body = replace(body, 'seq 2000', 'true') WHERE seq = 6",
-            "event 6 was altered",
+            "UPDATE events SET body = replace(body, 'seq 2000', 'true') WHERE seq = 7",
+            "event 7 was altered",
         ),
-        (&format!("UPDATE events SET {rehashed} WHERE seq = 7"), "event 7 was altered"),
-        ("UPDATE events SET time = time + 1 WHERE seq IN (3, 9)", "event 3 was altered"),
-        ("UPDATE events SET prev = 'x' WHERE seq = 4", "event 4 was altered"),
-        ("UPDATE events SET body = NULL WHERE seq = 5", "event 5 was altered"),
-        ("UPDATE events SET body = '' WHERE seq = 8", "event 8 was altered"),
-        ("UPDATE blobs SET text = text || 'x' WHERE text LIKE '1%'", "event 8 was altered"),
-        ("DELETE FROM blobs WHERE text LIKE '1%'", "event 8 was altered"),
-        ("UPDATE events SET type = 'note' WHERE seq = 10", "event 10 was altered"),
-        ("UPDATE events SET prev = 'x' WHERE seq = 10", "event 9 or 10 was altered"),
-        ("DELETE FROM events WHERE seq IN (6, 7)", "event 6 is missing"),
+        (&format!("UPDATE events SET {rehashed} WHERE seq = 8"), "event 8 was altered"),
+        ("UPDATE events SET time = time + 1 WHERE seq IN (4, 10)", "event 4 was altered"),
+        ("UPDATE events SET prev = 'x' WHERE seq = 5", "event 5 was altered"),
+        ("UPDATE events SET body = NULL WHERE seq = 6", "event 6 was altered"),
+        ("UPDATE events SET body = '' WHERE seq = 9", "event 9 was altered"),
+        ("UPDATE blobs SET text = text || 'x' WHERE text LIKE '1%'", "event 9 was altered"),
+        ("DELETE FROM blobs WHERE text LIKE '1%'", "event 9 was altered"),
+        ("UPDATE events SET type = 'note' WHERE seq = 11", "event 11 was altered"),
+        ("UPDATE events SET prev = 'x' WHERE seq = 11", "event 10 or 11 was altered"),
+        ("DELETE FROM events WHERE seq IN (7, 8)", "event 7 is missing"),
     ] {
         let found = faults_with(&site, &site.in_session("mine/state.sqlite3"), sql, &[]);
         assert_eq!(found, [format!("session s: {expected}")], "{sql}");
@@ -68,7 +68,7 @@ fn an_altered_json_log_is_named_too() {
     );
     assert_has(
         &verify(&site, &["--state", "../kept/state"]).exits(1).stdout,
-        &["event 6 does not match its hash"],
+        &["event 7 does not match its hash"],
     );
 }
 

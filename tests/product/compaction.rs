@@ -51,7 +51,7 @@ fn a_final_answer_completes_and_the_next_message_survives_its_compaction() {
     let requests = site.model.requests();
     assert_eq!(texts(&requests[1])[..2], ["user: one", "assistant: first answer"]);
     let after = texts(&requests[2]);
-    assert!(after[0].ends_with("do not redo that work:\n\n[#3, done] one"), "{after:?}");
+    assert!(after[0].ends_with("do not redo that work:\n\n[#4, done] one"), "{after:?}");
     assert_eq!(after[1..], ["assistant: first answer", "user: two"]);
 }
 
@@ -276,7 +276,7 @@ fn a_focus_reaches_the_summary_whose_request_extends_the_one_before() {
             &["most room to this: keep the API decisions"],
         );
         let done = of_type(&events, "compacted")[0];
-        assert_eq!(done["kept"]["messages"], json!([{"seq": 3, "text": "go", "standing": "done"}]));
+        assert_eq!(done["kept"]["messages"], json!([{"seq": 4, "text": "go", "standing": "done"}]));
         assert!(done["tokens_before"].is_u64() && done["tokens_after"].is_u64());
     }
 }

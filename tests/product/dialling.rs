@@ -38,7 +38,7 @@ fn a_worker_dials_asks_through_the_hub_redials_after_its_restart_and_stops() {
     assert_eq!(hub.get(&format!("sessions/{id}"))["status"], "starting");
     let long = "é".repeat(200_000);
     site.model.will([
-        shell(&format!("echo \"[$SIMPLEX_WORKER_TOKEN]\"; {UNTIL_GO}")),
+        asking(&format!("echo \"[$SIMPLEX_WORKER_TOKEN]\"; {UNTIL_GO}")),
         say(&long),
         say("second"),
     ]);
@@ -52,7 +52,7 @@ fn a_worker_dials_asks_through_the_hub_redials_after_its_restart_and_stops() {
     hub.say(&id, "two");
     let events = hub.finished(&id, 2);
     assert_eq!(fields(&events, "run_finished", "text"), [&long, "second"]);
-    assert_eq!(results(&events), ["ok: []\nwaiting\n[exit status 0]"]);
+    assert_eq!(results(&events), [format!("ok: {FROM_NETWORK}[]\nwaiting\n[exit status 0]")]);
     assert_eq!(hub.tell(&id, "stop")["status"], "stopped");
     assert!(!worker.finish().completed().stderr.contains("warning"));
 
@@ -68,7 +68,7 @@ fn without_a_confirmation_endpoint_it_denies() {
     let site = Site::new();
     let hub = Hub::start(&site);
     let (id, token) = session(&site, &hub, false);
-    site.model.will([shell("touch ran"), say("done")]);
+    site.model.will([asking("touch ran"), say("done")]);
     let _worker = dial(&site, &token);
     assert_has(&results(&hub.finished(&id, 1))[0], &["denied: ", "nobody to ask"]);
 }
@@ -130,7 +130,7 @@ fn a_worker_that_was_out_of_reach_when_stopped_is_stopped_when_it_redials() {
     let site = Site::new();
     let mut hub = hub_that_keeps_its_port(&site);
     let (id, token) = session(&site, &hub, true);
-    site.model.will([shell("touch ran")]);
+    site.model.will([asking("touch ran")]);
     let running = dial(&site, &token);
     hub.pending_approval();
     let worker = only_child(running.pid());

@@ -11,8 +11,8 @@ use reqwest::Method;
 
 use crate::support::*;
 
-const BUSYBOX: &str = "simplex-test-busybox";
-const DEBIAN: &str = "simplex-test-debian";
+pub const BUSYBOX: &str = "simplex-test-busybox";
+pub const DEBIAN: &str = "simplex-test-debian";
 
 #[track_caller]
 fn docker(arguments: &[&str]) -> String {
@@ -20,10 +20,10 @@ fn docker(arguments: &[&str]) -> String {
 }
 
 /// Without a network. Removed when dropped.
-struct Container(String);
+pub struct Container(String);
 
 impl Container {
-    fn run(image: &str, flags: &[&str]) -> Self {
+    pub fn run(image: &str, flags: &[&str]) -> Self {
         let name = format!("simplex-test-{}", fastrand::u64(..));
         docker(
             &[
@@ -36,7 +36,7 @@ impl Container {
         Self(name)
     }
 
-    fn sh(&self, command: &str) -> String {
+    pub fn sh(&self, command: &str) -> String {
         docker(&["exec", &self.0, "sh", "-c", command])
     }
 
@@ -47,7 +47,7 @@ impl Container {
     }
 
     /// Writes the launch file `docker`, with the model relayed.
-    fn launch(&self, site: &Site, mut management: Value) {
+    pub fn launch(&self, site: &Site, mut management: Value) {
         management["target"]["kind"] = "docker".into();
         management["target"]["container"] = self.0.clone().into();
         management["relayModel"] = true.into();

@@ -65,9 +65,10 @@ fn odd_step(rng: &mut fastrand::Rng, request: &Value, keeper: i32) -> Step {
     }
     let during_a_call = |signal: &str, pid| {
         let command = format!("kill -{signal} {pid}; sleep 60");
-        let Step::Reply(mut both, ..) =
-            calls(&[("shell", json!({"command": command})), ("glob", json!({"pattern": "*"}))])
-        else {
+        let Step::Reply(mut both, ..) = calls(&[
+            ("shell", json!({"command": command, "rights": "full"})),
+            ("glob", json!({"pattern": "*"})),
+        ]) else {
             unreachable!()
         };
         (0..2).for_each(|at| both["tool_calls"][at]["id"] = Value::Null);

@@ -39,7 +39,7 @@ fn the_hub_fills_the_markers_and_the_key_stays_in_memory() {
         .replace("WORKSPACE", site.path("work").to_str().unwrap());
     site.write("hub/configs/worker/minimal.yaml", file);
     site.model.will([
-        shell("env > env; cat /proc/$PPID/environ /proc/$PPID/cmdline >> env"),
+        asking("env > env; cat /proc/$PPID/environ /proc/$PPID/cmdline >> env"),
         say("done"),
     ]);
     let created =
@@ -76,11 +76,11 @@ fn a_subscriber_gets_a_replay_what_has_streamed_so_far_and_then_the_rest() {
     };
     assert_eq!(
         until_delta(&mut early),
-        (vec![3, 4, 5, 6, 7], r#""output" true "waiting\n""#.into())
+        (vec![3, 4, 5, 6, 7, 8], r#""output" true "waiting\n""#.into())
     );
     site.write("work/go", "");
     let half = r#""text" true "Half an answer""#;
-    assert_eq!(until_delta(&mut early), (vec![8], half.into()));
+    assert_eq!(until_delta(&mut early), (vec![9, 10], half.into()));
     let mut late = hub.subscribe(hub.request(Method::GET, &route).header("last-event-id", "6"));
     assert_eq!(until_delta(&mut late), (vec![7, 8], half.into()));
 
@@ -97,7 +97,7 @@ fn the_list_streams_each_change_of_status() {
     let hub = Hub::start(&site);
     let mut lists = hub.subscribe(hub.request(Method::GET, "sessions"));
     assert_eq!(lists.next().unwrap(), json!({"sessions": []}));
-    site.model.will([shell("true"), Step::error(401, "Bad key")]);
+    site.model.will([asking("true"), Step::error(401, "Bad key")]);
     hub.session("ask", "go");
     let mut until = |status| lists.find(|list| list["sessions"][0]["status"] == status).unwrap();
     until("waiting");
@@ -133,7 +133,7 @@ fn an_idle_worker_exits_unless_it_has_a_job_and_input_wakes_it() {
 fn stop_ends_the_worker_start_brings_it_back_and_delete_keeps_the_users_files() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    site.model.will([shell("echo work > result; echo $$ > \"$HOME/../work/pids\"; sleep 600")]);
+    site.model.will([call("shell", json!({"command": "echo work > result; echo $$ > ~/../work/pids; sleep 600", "rights": "full"}))]);
     let id = hub.create(
         json!({"launch": "local", "worker": "test", "approval": "approve", "prompt": "go"}),
     );
@@ -161,7 +161,7 @@ fn stop_ends_the_worker_start_brings_it_back_and_delete_keeps_the_users_files() 
 fn a_worker_takes_orders_from_its_own_hub_only() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    site.model.will([shell("touch ran"), say("done")]);
+    site.model.will([asking("touch ran"), say("done")]);
     let id = hub.session("ask", "go");
     let approval = hub.pending_approval();
     let mut attach = site.command(&["manage", "attach", "--id", &id, "--root", "../hub-workers"]);
@@ -198,7 +198,7 @@ fn a_bad_request_is_refused_and_nothing_is_created() {
         ),
         (
             json!({"launch": "docker"}),
-            "docker.jsonc:7: management.target.container: `YOUR_CONTAINER` is a placeholder",
+            "docker.jsonc:9: management.target.container: `YOUR_CONTAINER` is a placeholder",
         ),
         (json!({"workspace": "/no/such/folder"}), "400 /no/such/folder is not a folder"),
         (json!({"workspace": "relative"}), "400 Give the workspace's full path."),
@@ -241,7 +241,7 @@ fn a_sessions_queue_is_bounded() {
 fn cancel_spares_the_jobs_of_earlier_requests_however_often_it_comes() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    let wait = call("job", json!({"action": "wait", "id": 7}));
+    let wait = call("job", json!({"action": "wait", "id": 8}));
     site.model.will([
         call("shell", json!({"command": UNTIL_GO, "wait": 0})),
         say("started"),

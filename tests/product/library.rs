@@ -206,18 +206,12 @@ fn a_launch_file_sets_the_executable_the_root_and_the_variables() {
 
     fs::hard_link(&site.executable, site.path("home/other")).unwrap();
     launch("~/other");
-    site.model
-        .will([shell("echo $COLOUR ${#KEY}; tr '\\0' ' ' < /proc/$PPID/cmdline"), say("done")]);
+    site.model.will([shell("echo $COLOUR ${#KEY}"), say("done")]);
     let id = hub.session("approve", "go");
     let results = results(&hub.finished(&id, 1));
+    let started = processes_with(&format!("{}\0run\0--managed", site.path("home/other").display()));
     hub.tell(&id, "stop");
-    assert_eq!(
-        results,
-        [format!(
-            "ok: blue 0\n{} run --managed \n[exit status 0]",
-            site.path("home/other").display()
-        )]
-    );
+    assert_eq!((results, started.len()), (vec!["ok: blue 0\n[exit status 0]".into()], 2));
     assert!(
         site.path("home/elsewhere").join(&id).exists()
             && site.files_with("home/elsewhere", "sk-from").is_empty()
@@ -308,7 +302,7 @@ fn a_setup_command_sees_no_arguments_may_leave_a_process_and_fails_in_its_own_wo
     );
     site.model.will([shell("echo $GIVEN"), say("done")]);
     let events = hub.finished(&start_after(". ~/activate"), 1);
-    signal(site.pids(1)[0], nix::sys::signal::Signal::SIGKILL);
+    signal(site.read("work/pids").trim().parse().unwrap(), nix::sys::signal::Signal::SIGKILL);
     assert_eq!(results(&events), ["ok: 0\n[exit status 0]"]);
     assert_has(
         &hub.failure(&start_after("seq 1000; echo nope; exit 3")),

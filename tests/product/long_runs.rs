@@ -227,7 +227,7 @@ fn dropping_old_output_costs_no_call_and_no_attempt_and_survives_a_restart() {
     assert_eq!((resets.count(), site.model.faults()), (count(&events, "trimmed"), vec![]));
     assert_has(
         &bodies[31],
-        &["#8 shell yes 'crate 0 holds", &"crate 29 holds some pears\\n".repeat(100), "signed-by"],
+        &["#9 shell yes 'crate 0 holds", &"crate 29 holds some pears\\n".repeat(100), "signed-by"],
     );
 }
 

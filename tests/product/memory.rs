@@ -32,7 +32,7 @@ fn three_useless_summaries_lose_no_message_plan_job_or_changed_file() {
     let (sent, job) =
         (texts(&site.model.last_request()), &of_type(&events, "job_started")[0]["job"]);
     let expected = format!(
-        "do not redo that work:\n\n[#3, done] Always use tabs.\n\n[#8, not finished] Paint it red.\n\n\
+        "do not redo that work:\n\n[#4, done] Always use tabs.\n\n[#9, not finished] Paint it red.\n\n\
          Your plan:\n\n[done] Look\n[in progress] Paint\n[pending] Dry\n\n\
          Jobs that are still running, and not to be started again:\n\nJob {job}: sleep 600\n\n\
          Files that you changed, latest first:\n\na/b.txt\n\n\
@@ -94,7 +94,7 @@ fn old_long_messages_are_clipped_with_a_pointer_and_a_pinned_one_is_not() {
     let note = note_after(8);
     assert_has(
         &note,
-        &[&long("two"), "done] Short.", "[The middle is left out: history_fetch 3 has it.]"],
+        &[&long("two"), "done] Short.", "[The middle is left out: history_fetch 4 has it.]"],
     );
     hub.tell(&id, "stop");
     assert_has(&note_after(9), &[&long("two")]);
@@ -157,14 +157,14 @@ fn fetch_gives_a_result_with_its_call_page_by_page() {
     site.ask("/compact").completed();
     site.configure(json!({"providers": {"p": {"context_window": 4096}}}));
     let pages = site.results_of([
-        fetch(8, 0),
-        fetch(8, 2048),
-        fetch(8, 1 << 40),
+        fetch(9, 0),
+        fetch(9, 2048),
+        fetch(9, 1 << 40),
         fetch(2, 0),
         fetch(99_999, 0),
     ]);
     let first = pages[0]
-        .strip_prefix("ok: [History #8, a result]\nCalled shell\ncommand: seq 1000\n\n")
+        .strip_prefix("ok: [History #9, a result]\nCalled shell\ncommand: seq 1000\n\n")
         .unwrap();
     let first = first.strip_suffix("\n[Go on with offset 2048.]").unwrap();
     assert_eq!(format!("ok: {first}{}", pages[1].split_once('\n').unwrap().1), whole);
@@ -178,7 +178,7 @@ fn fetch_gives_a_result_with_its_call_page_by_page() {
 fn max_archives_limits_what_is_searchable_and_prunes_only_what_the_hub_has() {
     let changes = json!({"persistence": {"memory_retention": {"max_archives": 2}}});
     let spans = |n: usize| [shell(&format!("yes out{n}put | head -999 | tr -d t")), say("done")];
-    let searches = || (0..4).map(|n| search(&format!("ou{n}pu"))).chain([fetch(8, 0), say("done")]);
+    let searches = || (0..4).map(|n| search(&format!("ou{n}pu"))).chain([fetch(9, 0), say("done")]);
     let check = |results: &[String]| {
         let is_found =
             results[results.len() - 5..].iter().map(|result| result.contains("a result"));

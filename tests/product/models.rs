@@ -29,11 +29,11 @@ fn json_is_one_numbered_event_a_line_and_ends_with_the_outcome() {
         .iter()
         .map(|event| format!("{} {}", event["seq"], text(&event["type"])))
         .collect();
-    let expected = "1 session_started, 2 prompt, 3 input, 4 run_started, 5 model_in_use, 6 reply, \
-                    7 tool_started, 8 tool_result, 9 reply, 10 run_finished";
+    let expected = "1 session_started, 2 prompt, 3 sandbox, 4 input, 5 run_started, 6 model_in_use, \
+                    7 reply, 8 tool_started, 9 tool_result, 10 reply, 11 run_finished";
     assert_eq!(types.join(", "), expected);
     let expected = json!({
-        "seq": 10, "time": run.ending()["time"], "type": "run_finished", "input": run.events[2]["id"],
+        "seq": 11, "time": run.ending()["time"], "type": "run_finished", "input": run.events[3]["id"],
         "outcome": "completed",
         "text": "done", "usage": {"input": 80, "output": 20, "cached": 0}, "cost_usd": null,
     });
@@ -276,7 +276,7 @@ fn the_demo_tours_with_no_key_and_labels_every_reply() {
     assert!(
         fields(&run.events, "reply", "text").iter().all(|text| text.starts_with("[Scripted demo]"))
     );
-    assert_has(&results(&run.events)[1], &["ok: Hello from Simplex"]);
+    assert_has(&results(&run.events)[1], &["ok: ", "Hello from Simplex"]);
     assert_has(fields(&run.events, "compacted", "summary")[0], &["[Scripted demo]"]);
     assert_has(text(&run.ending()["text"]), &["Simplex compacted it"]);
 }

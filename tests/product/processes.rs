@@ -47,21 +47,22 @@ fn a_background_child_does_not_block_the_call_and_is_tracked() {
         ["sleep 600 & echo $! > pids; echo ok", "setsid sleep 600 & echo $! > pids; echo ok"]
     {
         let site = Site::new();
-        let pids = site.path("work/pids");
+        let (work, (tell, told)) = (site.path("work"), std::sync::mpsc::channel());
         let list_while_alive = Step::then(move |_| {
-            assert!(is_alive(fs::read_to_string(pids).unwrap().trim().parse().unwrap()));
+            tell.send(numbered(fs::read_to_string(work.join("pids")).unwrap().trim(), &work)[0])
+                .unwrap();
             call("job", json!({"action": "list"}))
         });
         site.model.will([shell(command), list_while_alive, say("done")]);
         let run = site.ask("go").completed();
         let state = "exit status 0, and its children are running";
         let expected = [
-            format!("ok: ok\n[job 7: {state}; cursor 3 of 3]"),
-            format!("ok: job 7, {state}: {command}"),
+            format!("ok: ok\n[job 8: {state}; cursor 3 of 3]"),
+            format!("ok: job 8, {state}: {command}"),
         ];
         assert_eq!(results(&run.events), expected);
-        assert_eq!(run.stderr, "Leftover job 7: stopped.\n");
-        assert!(!is_alive(site.pids(1)[0]));
+        assert_eq!(run.stderr, "Leftover job 8: stopped.\n");
+        assert!(!is_alive(told.recv().unwrap()));
     }
 }
 
@@ -69,13 +70,7 @@ fn a_background_child_does_not_block_the_call_and_is_tracked() {
 fn a_timeout_sends_term_and_then_kills_the_whole_tree() {
     let site = Site::new();
     let command = format!("sh -c 'trap \"echo term; exit\" TERM; sleep 600 & wait' & {STUBBORN}");
-    let pids = site.path("work/pids");
-    let all_dead = Step::then(move |_| {
-        assert!(
-            fs::read_to_string(pids).unwrap().lines().all(|pid| !is_alive(pid.parse().unwrap()))
-        );
-        shell("wc -l < pids")
-    });
+    let all_dead = shell("for pid in $(cat pids); do test -e /proc/$pid || echo; done | wc -l");
     let results =
         site.results_of([call("shell", json!({"command": command, "timeout": 2})), all_dead]);
     assert_eq!(results, ["error: begun\nterm\n[killed at its timeout]", "ok: 3\n[exit status 0]"]);
@@ -90,7 +85,7 @@ fn huge_binary_output_takes_bounded_memory_and_disk() {
     site.model.wait_for_requests(2);
     assert!(peak_kib(only_child(running.pid())) < 100_000);
 
-    let (file, half) = (site.in_session("output/7.log"), (32 << 10) / 6);
+    let (file, half) = (site.in_session("output/8.log"), (32 << 10) / 6);
     let (head, tail, omitted) =
         ("␀".repeat(half - 5), "␀".repeat(half - 3), 200_000_008 - 2 * half);
     let gap = format!("[{omitted} bytes omitted. The first 16 MiB are in {}]", file.display());
@@ -105,7 +100,7 @@ fn huge_binary_output_takes_bounded_memory_and_disk() {
 fn long_output_is_whole_in_a_file_that_the_model_may_read() {
     let site = Site::new();
     site.results_of([shell("seq 30000")]);
-    let file = site.in_session("output/7.log");
+    let file = site.in_session("output/8.log");
     assert_eq!(site.read(&file), (1..=30000).map(|n| format!("{n}\n")).collect::<String>());
 
     site.model
@@ -123,9 +118,9 @@ fn a_long_command_becomes_a_job_that_is_awaited_without_model_calls() {
         job("read", json!({"cursor": 4})),
         job("read", json!({})),
     ]);
-    let over = "[job 7: exit status 0; cursor 8 of 8]";
+    let over = "[job 8: exit status 0; cursor 8 of 8]";
     let expected = [
-        "[job 7: running; cursor 0 of 0]",
+        "[job 8: running; cursor 0 of 0]",
         &format!("one\ntwo\n{over}"),
         &format!("two\n{over}"),
         over,
@@ -146,7 +141,7 @@ fn a_jobs_long_output_is_read_page_by_page() {
         job("read", json!({"cursor": 65536})),
     ]);
     let page = |count, next| {
-        format!("ok: {}\n[job 7: exit status 0; cursor {next} of 80000]", "é".repeat(count))
+        format!("ok: {}\n[job 8: exit status 0; cursor {next} of 80000]", "é".repeat(count))
     };
     assert_eq!(results[2..], [page(16384, 32768), page(7232, 80000)]);
 }
@@ -164,7 +159,7 @@ fn a_job_takes_input_through_a_pipe_or_a_terminal() {
         ]);
         assert_eq!(
             results[3],
-            format!("ok: {expected}[job 7: exit status 0; cursor {0} of {0}]", expected.len())
+            format!("ok: {expected}[job 8: exit status 0; cursor {0} of {0}]", expected.len())
         );
     }
 }
@@ -175,10 +170,10 @@ fn stopping_a_job_ends_its_whole_tree() {
     let results = site.results_of([
         call("shell", json!({"command": STUBBORN, "wait": 0})),
         shell("until [ $(cat pids 2>&- | wc -l) = 3 ]; do sleep 0.01; done"),
-        call("job", json!({"action": "stop", "id": 7})),
+        call("job", json!({"action": "stop", "id": 8})),
         shell("for pid in $(cat pids); do test -e /proc/$pid && echo alive; done; true"),
     ]);
-    assert_has(&results[2], &["[job 7: stopped;"]);
+    assert_has(&results[2], &["[job 8: stopped;"]);
     assert_eq!(results[3], "ok: [exit status 0]");
 }
 
@@ -195,7 +190,7 @@ fn the_model_is_told_once_of_a_job_that_ended_unwatched() {
     ]);
     let notes: Vec<_> =
         texts(&site.model.last_request()).into_iter().filter(|t| t.contains("[Simplex]")).collect();
-    assert_eq!(notes, [format!("user: [Simplex] Job 7 has ended (exit status 0): {command}")]);
+    assert_eq!(notes, [format!("user: [Simplex] Job 8 has ended (exit status 0): {command}")]);
 }
 
 #[test]
@@ -244,8 +239,14 @@ fn commands_die_with_their_worker_its_keeper_or_both() {
 #[test]
 fn a_command_that_kills_its_reaper_still_dies_with_the_worker() {
     let site = Site::new();
-    site.results_of([shell("echo $$ > pids; kill -9 $PPID; exec sleep 600")]);
-    assert!(!is_alive(site.pids(1)[0]));
+    site.model.will([shell("echo $$ > pids; kill -9 $PPID; exec sleep 600"), Step::Stall("")]);
+    let running = site.start("go");
+    site.model.wait_for_requests(2);
+    let command = site.pids(1)[0];
+    assert!(is_alive(command));
+    signal(running.pid(), Signal::SIGINT);
+    running.finish();
+    assert!(!is_alive(command));
 }
 
 #[test]
@@ -278,5 +279,5 @@ fn only_the_latest_files_of_output_are_kept() {
     let batch = vec![("shell", json!({"command": "seq 1000", "description": "Counts"})); 105];
     site.results_of([calls(&batch), calls(&batch)]);
     assert_eq!(fs::read_dir(site.in_session("output")).unwrap().count(), 201);
-    assert!(!site.in_session("output/7.log").exists());
+    assert!(!site.in_session("output/8.log").exists());
 }

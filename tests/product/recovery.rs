@@ -173,7 +173,7 @@ fn a_worker_with_a_pending_approval_is_not_idle() {
     let site = Site::new();
     let hub = Hub::start(&site);
     hub.configure(json!({"worker": {"idle_exit_ms": 1000}}));
-    site.model.will([shell("true"), say("idle"), say("done")]);
+    site.model.will([asking("true"), say("idle"), say("done")]);
     let waiting = hub.session("ask", "go");
     let (approval, worker) = (hub.pending_approval(), hub.worker(&waiting));
     let idle = hub.session("ask", "go");

@@ -148,7 +148,7 @@ fn a_call_is_on_disk_before_it_runs_and_its_result_before_the_model_sees_it() {
     let site = Site::new();
     let path = site.in_session("state/state.sqlite3");
     let last_type = move || -> String {
-        let last = "SELECT type FROM events ORDER BY seq DESC LIMIT 1";
+        let last = "SELECT type FROM events WHERE type != 'snapshot' ORDER BY seq DESC LIMIT 1";
         Connection::open(&path).unwrap().query_row(last, [], |row| row.get(0)).unwrap()
     };
     let look = last_type.clone();

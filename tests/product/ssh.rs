@@ -83,7 +83,10 @@ fn a_run_goes_on_while_its_host_is_cut_off_and_the_hub_reattaches() {
     let hub = Hub::with_env(&site, &[("KEY", "sk-only-in-memory-1")]);
     hub.configure(json!({"providers": {"p": {"endpoint": {"auth": {"api_key": "${KEY}"}}}}}));
     site.model.will([
-        shell(&format!("pwd; cd ~/../work; {UNTIL_GO}")),
+        call(
+            "shell",
+            json!({"command": format!("pwd; cd ~/../work; {UNTIL_GO}"), "rights": "full"}),
+        ),
         say("first"),
         say("second"),
     ]);

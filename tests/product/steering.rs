@@ -75,12 +75,12 @@ fn steering_that_arrives_during_the_final_answer_is_not_lost() {
 fn steering_ends_a_wait_for_a_job_and_not_the_job() {
     let site = Site::new();
     let hub = Hub::start(&site);
-    let wait = call("job", json!({"action": "wait", "id": 7}));
+    let wait = call("job", json!({"action": "wait", "id": 8}));
     site.model.will([call("shell", json!({"command": UNTIL_GO, "wait": 0})), wait, say("heard")]);
     let id = hub.session("approve", "go");
     wait_for("the wait", || (of_type(&hub.events(&id), "tool_started").len() == 2).then_some(()));
     send(&hub, &id, "listen", "steer");
-    assert_has(&results(&hub.finished(&id, 1))[1], &["[job 7: running"]);
+    assert_has(&results(&hub.finished(&id, 1))[1], &["[job 8: running"]);
     assert!(last_text(&site.model.last_request()) == "listen" && is_alive(site.pids(1)[0]));
 }
 
@@ -163,7 +163,7 @@ fn what_is_withdrawn_from_a_stopped_session_never_runs() {
         (&hub.get(&format!("sessions/{id}"))["status"], queue(&hub, &id)),
         (&json!("stopped"), vec!["better".into()])
     );
-    hub.ok(Method::PUT, &format!("sessions/{id}/pins/3"), Value::Null);
+    hub.ok(Method::PUT, &format!("sessions/{id}/pins/4"), Value::Null);
     assert_eq!(
         hub.post(&format!("sessions/{id}/model"), json!({"provider": "p", "model": "other"}))["status"],
         "stopped"

@@ -76,19 +76,23 @@ impl Drop for Terminal {
 fn a_chat_streams_asks_cancels_and_compacts() {
     let site = Site::new();
     site.model.will([
-        shell("touch yes #\x1b[2K\r"),
-        shell("touch no"),
+        asking("touch yes #\x1b[2K\r"),
+        asking("touch no"),
         say("Done."),
         Step::Stall("Half an"),
     ]);
     let mut terminal = Terminal::open(site.worker(&[]));
     terminal.on("> ", "first\n");
     assert_has(
-        &terminal.on("[y/N] ", "y\n"),
-        &["command: touch yes #\\u001b[2K\\u000d\n", "Runs a command"],
+        &terminal.on("why not] ", "y\n"),
+        &["command: touch yes #\\u001b[2K\\u000d\n", "(built-in: wider rights)"],
     );
-    terminal.on("[y/N] ", "\n");
-    assert!(terminal.on("\n> ", "second\n").ends_with("Denied by the user.\nDone.\n\n> "));
+    terminal.on("why not] ", "not there\n");
+    assert!(
+        terminal
+            .on("\n> ", "second\n")
+            .ends_with("Denied by the user, who says: not there\nDone.\n\n> ")
+    );
     terminal.on("Half an", "\x03");
     assert_has(&terminal.on("\n> ", "/pin\n"), &["Cancelled."]);
     terminal.on("Pinned.", "/model q\n");
@@ -104,13 +108,13 @@ fn what_was_typed_before_a_question_does_not_answer_it() {
     let site = Site::new();
     let typed = site.path("typed");
     let after_typing =
-        Step::then(move |_| wait_for("typing", || typed.exists().then(|| shell("touch ran"))));
+        Step::then(move |_| wait_for("typing", || typed.exists().then(|| asking("touch ran"))));
     site.model.will([after_typing, say("Done.")]);
     let mut terminal = Terminal::open(site.worker(&["go"]));
     terminal.keyboard.write_all(b"y\n").unwrap();
     terminal.on("y\r\n", "");
     site.write("typed", "");
-    terminal.on("[y/N] ", "n\n");
+    terminal.on("why not] ", "n\n");
     assert_eq!(terminal.exit_status(), Some(0));
     assert!(!site.path("work/ran").exists());
 }

@@ -11,6 +11,7 @@ use std::{
 use simplex_schemas::{
     event::{ChangeKind, Changes, Event, FileChange, Snapshot},
     id::SessionId,
+    mask::Mask,
     settings::Setup,
 };
 use simplex_snapshots::{self as snapshots, Author, Change, Error, Options, SnapshotId, Snapshots};
@@ -58,6 +59,7 @@ impl Chronicle {
             max_bytes: keeping.max_mib.saturating_mul(1 << 20),
             max_snapshots: keeping.max_snapshots.try_into().unwrap_or(usize::MAX),
             max_age: Duration::from_secs(keeping.max_age_days.min(36_500) * 86_400),
+            mask: Mask::new(&setup.settings.secrets),
             watch: true,
             abort: Arc::default(),
         };
@@ -136,13 +138,9 @@ impl Agent<'_> {
             let changes = describe(&listed.listed, listed.total, &diffs, &discreet);
             Ok((id, (changes.total > 0).then_some(Snapshot { step, before, after, changes })))
         }));
-        let taken = match tokio::time::timeout(
-            UNREMARKED_WAIT,
-            self.cancel.run_until_cancelled(&mut taking),
-        )
-        .await
-        {
-            Ok(taken) => taken,
+        // A cancel has to wait a little, or the worker could exit with its last changes unrecorded.
+        let taken = match tokio::time::timeout(UNREMARKED_WAIT, &mut taking).await {
+            Ok(taken) => Some(taken),
             Err(_) => {
                 self.log.append(Event::Notice {
                     text: "Waiting for a snapshot of the workspace.".into(),

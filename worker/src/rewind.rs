@@ -17,19 +17,20 @@ const PREVIEW_BYTES: usize = 256 << 10;
 const NAMED_FILES: usize = 20;
 
 fn refusal(why: impl std::fmt::Display) -> Halt {
-    FailureKind::InvalidRequest.because(format!("Nothing was rewound: {why}.")).into()
+    FailureKind::Rewind.because(format!("Nothing was rewound: {why}.")).into()
 }
 
 impl Agent<'_> {
     /// Returns what to tell the user.
     pub async fn rewind(&self, asked: Rewind) -> Result<String, Halt> {
         let Rewind { before, files, conversation, preview, .. } = asked;
-        let then = conversation.then(|| self.state_before(before)).transpose()?;
         if !(1..=self.log.records().head().map_err(simplex_store::StoreError::from)?.seq)
             .contains(&before)
         {
             return Err(refusal(format!("there is no event {before}")));
-        } else if !preview {
+        }
+        let then = conversation.then(|| self.state_before(before)).transpose()?;
+        if !preview {
             self.gate.stop_jobs_from(JobId(0)).await;
             self.gate.report_ended_jobs(self.log)?;
         }

@@ -39,7 +39,7 @@ impl Archive {
         let sql = "WITH told AS (
                        SELECT type, body ->> 'session' AS id FROM events WHERE log = ? AND json_valid(body)),
                    alive AS (
-                       SELECT id FROM told WHERE type = 'session_configured'
+                       SELECT id FROM told WHERE type IN ('session_configured', 'session_forked')
                        EXCEPT SELECT id FROM told WHERE type = 'session_removed')
                    SELECT id FROM (SELECT id FROM alive UNION ALL SELECT id FROM sessions)
                    WHERE id NOT NULL GROUP BY id HAVING count(*) = 1";

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 use simplex_schemas::{
-    event::{Event, ModelInUse, Sandbox, Spend},
+    event::{Event, FailureKind, ModelInUse, Sandbox, Spend},
     id::Seq,
     record::{Entry, Head, Record},
     text,
@@ -140,8 +140,9 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
             leases::release(db, log)?;
             let sql = "UPDATE outbox SET unfinished = 0 WHERE log = ? AND id = ?";
             db.execute(sql, params![log, finished.input.as_str()])?;
+            let error = finished.error.as_ref().filter(|error| error.kind != FailureKind::Rewind);
             let sql = "UPDATE sessions SET run_error = ?, updated = ? WHERE log = ?";
-            db.execute(sql, params![finished.error.as_ref().map(to_json), now(), log])
+            db.execute(sql, params![error.map(to_json), now(), log])
         }
         Event::ApprovalRequested(approval) => db.execute(
             "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)",

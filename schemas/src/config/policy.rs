@@ -7,7 +7,7 @@ use super::{
     problem::{Problem, suggestion},
     syntax::Syntax,
 };
-use crate::security::{Policy, Rule, Ruling};
+use crate::security::{Policy, Rule, Ruling, ToolGroup};
 
 const VERSION: u32 = 1;
 const MAX_DEPTH: usize = 8;
@@ -120,14 +120,23 @@ impl PolicyFile {
         let mut rules = Self::remembered(Some(source))?;
         let new: Vec<_> = added.iter().filter(|rule| !rules.contains(rule)).cloned().collect();
         rules.extend(new);
-        let lines: String =
-            rules.iter().map(|rule| format!("  - {}\n", serde_json::json!(rule))).collect();
+        let lines: String = rules.iter().map(|rule| format!("  - {}\n", as_yaml(rule))).collect();
         let text = format!("{REMEMBERED_HEADER}version: {VERSION}\nrules:\n{lines}");
         if text.len() > MAX_FILE_BYTES {
             return Err(Problem::in_file(name, "is full. Delete some of its rules."));
         }
         Self::remembered(Some(Source { name, text: text.clone() })).map(|_| text)
     }
+}
+
+/// JSON, with those characters spelt out that YAML refuses or takes for a line break.
+fn as_yaml(rule: &Rule) -> String {
+    let spell =
+        |c: char| match c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c) {
+            true => format!("\\u{:04x}", c as u32),
+            false => c.into(),
+        };
+    serde_json::json!(rule).to_string().chars().map(spell).collect()
 }
 
 fn fault(rule: &Rule) -> Option<(&'static str, String)> {
@@ -142,6 +151,13 @@ fn fault(rule: &Rule) -> Option<(&'static str, String)> {
         return Some((
             key,
             "cannot go with `rights` or `secret`, which are for commands. Split the rule.".into(),
+        ));
+    } else if let Some(tool) =
+        rule.tool.iter().find(|tool| !tool.contains('*') && ToolGroup::of(tool).is_none())
+    {
+        return Some((
+            "tool",
+            format!("there is no tool `{tool}`. Use a name such as `shell` or `write_file`."),
         ));
     } else if let Some(why) = rule.host.iter().find_map(|host| bad_host(host)) {
         return Some(("host", why));

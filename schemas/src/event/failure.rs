@@ -25,6 +25,8 @@ pub enum FailureKind {
     Compaction,
     Limit,
     Budget,
+    /// A rewind was refused, and the session is as it was.
+    Rewind,
     Config,
     Storage,
     /// The worker could not be started, or it ended in mid-run.

@@ -50,6 +50,7 @@ impl Place {
             max_bytes: 1 << 30,
             max_snapshots: 1000,
             max_age: Duration::MAX,
+            mask: Default::default(),
             watch: true,
             abort: Default::default(),
         };

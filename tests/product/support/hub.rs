@@ -195,6 +195,13 @@ impl<'a> Hub<'a> {
         wait_for("an approval", || self.get("approvals")["approvals"].get(0).cloned())
     }
 
+    /// Answers the next question, and returns it.
+    pub fn answer(&self, decision: &str) -> Value {
+        let approval = self.pending_approval();
+        assert_eq!(self.decide(&approval, decision), 200);
+        approval
+    }
+
     pub fn decide(&self, approval: &Value, decision: &str) -> u16 {
         let route = format!("approvals/{}", text(&approval["id"]));
         self.call(Method::POST, &route, &json!({"decision": decision})).0

@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ServerConnection, StreamOwned};
 
 use super::{
     Value,
@@ -75,6 +75,11 @@ pub fn call(name: &str, arguments: Value) -> Step {
 
 pub fn shell(command: &str) -> Step {
     call("shell", json!({"command": command}))
+}
+
+/// A command that needs approval under the default policy.
+pub fn asking(command: &str) -> Step {
+    call("shell", json!({"command": command, "rights": "network"}))
 }
 
 /// A stream with one chunk for each delta and finish reason.
@@ -151,14 +156,10 @@ impl Model {
 
     /// Also returns its self-signed certificate, as PEM.
     pub fn start_with_tls() -> (Self, String) {
-        let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-        let key = made.signing_key.serialize_der().try_into().unwrap();
-        let config = ServerConfig::builder_with_provider(super::crypto());
-        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+        let (config, certificate) = super::web::self_signed(&["localhost"]);
         let wrap =
             move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
-        (Self::listen("https://localhost", wrap), made.cert.pem())
+        (Self::listen("https://localhost", wrap), certificate)
     }
 
     fn listen<S: Read + Write + Send + 'static>(

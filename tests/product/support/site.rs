@@ -12,11 +12,12 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Model, Step, Value, json, of_type, results, say, text, wait_for};
+use super::{Model, Step, Value, json, numbered, of_type, results, say, text, wait_for};
 
 pub struct Site {
     _folder: TempDir,
     root: PathBuf,
+    pids: Mutex<Vec<i32>>,
     pub model: Model,
     pub executable: PathBuf,
 }
@@ -29,6 +30,7 @@ impl Site {
         let site = Self {
             _folder: folder,
             root,
+            pids: Mutex::default(),
             model: Model::start(),
             executable: env::var_os("SIMPLEX_BIN")
                 .unwrap_or(env!("CARGO_BIN_EXE_simplex").into())
@@ -137,18 +139,49 @@ impl Site {
         results(&self.ask("go").completed().events)
     }
 
+    /// As `results_of`, but every question is answered with no.
+    #[track_caller]
+    pub fn unattended(&self, steps: impl IntoIterator<Item = Step>) -> Vec<String> {
+        self.unattended_with(&[], steps)
+    }
+
+    #[track_caller]
+    pub fn unattended_with(
+        &self,
+        env: &[(&str, &str)],
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Vec<String> {
+        self.model.will(steps.into_iter().chain([say("done")]));
+        let mut worker = self.worker(&["-s", "s", "--json", "--approval", "deny", "go"]);
+        results(&Run::of(worker.envs(env.iter().copied())).completed().events)
+    }
+
+    /// Runs a script in the workspace, as its user would.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.path("work")).env("HOME", self.path("home"));
+        Run::of(&mut shell).completed().stdout
+    }
+
     /// A file of the session `s`.
     pub fn in_session(&self, name: &str) -> PathBuf {
         self.path("home/.simplex/sessions/s").join(name)
     }
 
-    /// Waits until commands have written `count` process ids to `pids` in the workspace.
+    /// Waits until commands have written `count` process ids to `pids` in the workspace. Returns
+    /// them as this machine numbers them, or -1 for one that had ended when it was first looked for.
     pub fn pids(&self, count: usize) -> Vec<i32> {
-        wait_for("process ids", || {
+        let listed = wait_for("process ids", || {
             let listed = fs::read_to_string(self.path("work/pids")).ok()?;
-            let pids: Vec<_> = listed.lines().map(|pid| pid.parse().unwrap()).collect();
-            (pids.len() == count).then_some(pids)
-        })
+            (listed.lines().count() == count).then_some(listed)
+        });
+        let mut known = self.pids.lock().unwrap();
+        for inner in listed.lines().skip(known.len()) {
+            let found = numbered(inner, &self.root).into_iter().find(|pid| !known.contains(pid));
+            known.push(found.unwrap_or(-1));
+        }
+        known.clone()
     }
 
     /// The files under `folder` that contain `needle`.

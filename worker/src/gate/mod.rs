@@ -198,7 +198,7 @@ impl Agent<'_> {
         let no_undo = self.snapshot_before(&effect).await?;
         let mut finding =
             gate.find(setup, |rules| rules.of_call(&call.name, &effect, no_undo.as_deref()));
-        if setup.settings.security.disabled_tools.contains(&simplex_tools::group(&call.name)) {
+        if setup.settings.security.disables(&call.name) {
             finding.insist(Ruling::Deny, "disabled tools", format!("`{}` is disabled", call.name));
         }
         let named =
@@ -236,7 +236,9 @@ impl Agent<'_> {
     /// Returns why there is none, if the call needs one.
     async fn snapshot_before(&self, effect: &Effect) -> Result<Option<String>, StoreError> {
         match &self.gate.chronicle {
-            Some(chronicle) if effect.can_change_files() => self.snapshot(chronicle.author()).await,
+            Some(chronicle) if effect.can_change_files() && !self.cancel.is_cancelled() => {
+                self.snapshot(chronicle.author()).await
+            }
             _ => Ok(None),
         }
     }

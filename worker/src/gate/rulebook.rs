@@ -93,7 +93,10 @@ impl Rulebook {
                 ..any
             },
             Deed::File { path, writes, .. } | Deed::Names { path, writes } => {
-                let path = one(&globset::escape(path.to_str()?));
+                let path = globset::escape(path.to_str()?);
+                // A pattern's last space would not count.
+                let path =
+                    one(&path.strip_suffix(' ').map_or(path.clone(), |rest| format!("{rest}[ ]")));
                 if writes {
                     Rule { write: path, workspace, ..any }
                 } else {

@@ -29,7 +29,7 @@ use simplex_schemas::{
     security::Rights,
     text,
 };
-pub use specs::{group, specs};
+pub use specs::specs;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 

@@ -2,7 +2,7 @@
 //! a 4,096-token window.
 
 use serde_json::{Map, Value, json};
-use simplex_schemas::{event::ToolSpec, security::ToolGroup, settings::Settings};
+use simplex_schemas::{event::ToolSpec, settings::Settings};
 
 /// A parameter's name, type and description. The first `required` of them must be given.
 fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str)]) -> ToolSpec {
@@ -28,17 +28,6 @@ fn spec(name: &str, description: &str, required: usize, all: &[(&str, &str, &str
         name: name.into(),
         description: description.into(),
         parameters: parameters.to_string(),
-    }
-}
-
-/// The group that a tool can be disabled with.
-pub fn group(tool: &str) -> ToolGroup {
-    match tool {
-        "shell" | "job" => ToolGroup::Shell,
-        "write_file" | "edit_file" => ToolGroup::Write,
-        "plan" => ToolGroup::Plan,
-        "history_search" | "history_fetch" => ToolGroup::History,
-        _ => ToolGroup::Read,
     }
 }
 
@@ -137,6 +126,6 @@ pub fn specs(Settings { providers, security, .. }: &Settings) -> Vec<ToolSpec> {
         let question = ("question", "string", "");
         spec("describe_image", "Ask a model that can see about an image.", 2, &[path, question])
     }));
-    all.retain(|spec| !security.disabled_tools.contains(&group(&spec.name)));
+    all.retain(|spec| !security.disables(&spec.name));
     all
 }
