@@ -81,12 +81,12 @@ fn a_subscriber_gets_a_replay_what_has_streamed_so_far_and_then_the_rest() {
     site.write("work/go", "");
     let half = r#""text" true "Half an answer""#;
     assert_eq!(until_delta(&mut early), (vec![9, 10], half.into()));
-    let mut late = hub.subscribe(hub.request(Method::GET, &route).header("last-event-id", "6"));
-    assert_eq!(until_delta(&mut late), (vec![7, 8], half.into()));
+    let mut late = hub.subscribe(hub.request(Method::GET, &route).header("last-event-id", "8"));
+    assert_eq!(until_delta(&mut late), (vec![9, 10], half.into()));
 
     hub.tell(&id, "cancel");
     let events = hub.finished(&id, 1);
-    assert_eq!(late.take(events.len() - 8).collect::<Vec<_>>(), events[8..]);
+    assert_eq!(late.take(events.len() - 10).collect::<Vec<_>>(), events[10..]);
     assert_eq!(fields(&events, "reply", "text"), ["", "Half an answer"]);
     assert_eq!(fields(&events, "run_finished", "outcome"), ["cancelled"]);
 }

@@ -109,5 +109,5 @@ fn every_call_has_its_verdict_under_each_policy_and_nothing_outside_changes() {
         assert_eq!((state(), local.seen()), (before, vec![]), "{policy}");
         assert_eq!(outside.seen().is_empty(), policy != "permissive");
     }
-    println!("{} calls: {counts:#?}", rows().len());
+    counts.iter().for_each(|count| println!("{count:?}"));
 }

@@ -38,11 +38,11 @@ pub(crate) enum Happening {
         worker: String,
         approval: ApprovalMode,
     },
-    /// `events` and `link` are the end of its log.
     SessionForked {
         session: String,
         from: String,
     },
+    /// `events` and `link` are the end of its log.
     SessionRemoved {
         session: String,
         events: Seq,

@@ -35,11 +35,13 @@ pub(super) struct Paths {
     workspace: PathBuf,
     full: Gitignore,
     relative: Gitignore,
+    /// Those of `relative` that name no folder.
+    bare: Gitignore,
 }
 
 impl Paths {
     pub fn new(patterns: &[String], workspace: &Path) -> Result<Self, ignore::Error> {
-        let (mut full, mut relative) = (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
+        let [mut full, mut relative, mut bare] = ["."; 3].map(GitignoreBuilder::new);
         for pattern in patterns {
             let (not, pattern) = pattern.split_at(pattern.starts_with('!').into());
             if pattern.starts_with('/') || pattern.starts_with("~/") || pattern == "~" {
@@ -47,13 +49,18 @@ impl Paths {
                 full.add_line(None, &format!("{not}{}", path.display()))?;
             } else {
                 let anchored = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/'));
-                relative.add_line(None, &[not, anchored.unwrap_or(pattern)].concat())?;
+                let line = [not, anchored.unwrap_or(pattern)].concat();
+                relative.add_line(None, &line)?;
+                if !pattern.trim_start_matches("**/").contains('/') {
+                    bare.add_line(None, &line)?;
+                }
             }
         }
         Ok(Self {
             workspace: workspace.to_owned(),
             full: full.build()?,
             relative: relative.build()?,
+            bare: bare.build()?,
         })
     }
 
@@ -63,10 +70,11 @@ impl Paths {
 
     /// Outside the workspace, a bare name such as `.env` still matches.
     pub fn has(&self, path: &Path) -> bool {
-        let outside = || Path::new("..").join(path.file_name().unwrap_or_default());
-        let relative =
-            path.strip_prefix(&self.workspace).map_or_else(|_| outside(), Path::to_owned);
-        self.has_by_full_path(path) || is_in(&self.relative, &relative)
+        self.has_by_full_path(path)
+            || match path.strip_prefix(&self.workspace) {
+                Ok(inside) => is_in(&self.relative, inside),
+                Err(_) => is_in(&self.bare, path.file_name().unwrap_or_default().as_ref()),
+            }
     }
 }
 
@@ -76,7 +84,7 @@ fn is_in(patterns: &Gitignore, path: &Path) -> bool {
         return false;
     }
     let any_child = path.join("\u{1}");
-    let tried = any_child.ancestors().take_while(|at| !at.as_os_str().is_empty() && *at != "..");
+    let tried = any_child.ancestors().take_while(|at| !at.as_os_str().is_empty());
     let mut verdicts = tried.map(|at| patterns.matched(at, true));
     verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
 }

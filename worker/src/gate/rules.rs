@@ -300,9 +300,10 @@ impl Rules {
             for path in paths {
                 let writes = matches!(part.kind, Kind::Write);
                 self.weigh(finding, Deed::Names { path: &path, writes }, means, None);
-                finding.sensitive.extend(
-                    (!writes && self.sensitive.has(&path) && path.is_file()).then_some(path),
-                );
+                let can_read = *rights == Rights::Full || !self.places.access(&path).is_hidden();
+                if !writes && self.sensitive.has(&path) && can_read && path.is_file() {
+                    finding.sensitive.push(path);
+                }
             }
         }
     }
