@@ -365,7 +365,8 @@ fn a_write_that_does_not_fit_leaves_no_gap_in_either_backend() {
         let container =
             Container::run(BUSYBOX, &["--tmpfs", "/small:exec,size=200m", "-w", "/small"]);
         site.model.will([shell("head -c 300000 /dev/zero > room; cat /dev/zero > junk; rm room; touch /filled; sleep 600"), say("done")]);
-        let id = container.session(&site, &hub, json!({"root": "/small/root"}));
+        let management = json!({"root": "/small/root", "target": {"boundary": true}});
+        let id = container.session(&site, &hub, management);
         container.wait_until("test -e /filled");
         hub.say(&id, &"x".repeat(900_000));
         assert_has(&hub.failure(&id), &["Cannot use the session's log"]);
