@@ -1,45 +1,104 @@
-// Asks the user about one call. Nothing in it is clipped, folded or invisible.
+// Asks the user about one call or connection. Nothing in it is clipped, folded or invisible.
 
 import { api, pathOf } from "../lib/api.js";
-import { button, el } from "../lib/dom.js";
-import { Attempts } from "../lib/forms.js";
+import { button, el, notice } from "../lib/dom.js";
+import { Attempts, isSendKey } from "../lib/forms.js";
+import { diffView } from "./diff.js";
+import { remembered } from "./remembered.js";
 import { argumentsOf, exact } from "./text.js";
 import { CHANGES } from "./tool-card.js";
 
-/** @param {import("../lib/types.js").Approval} approval */
-export function approvalCard({ id, tool, reason, arguments: json }) {
-  const attempts = new Attempts();
-  const actions = el(
-    "div",
-    "actions",
-    button("Approve", (click) => decide("approve", click), "primary"),
-    button("Deny", (click) => decide("deny", click)),
-  );
+/** @import {Approval, Decision} from "../lib/types.js" */
 
-  /**
-   * @param {"approve" | "deny"} decision
-   * @param {MouseEvent} click
-   */
-  function decide(decision, click) {
-    // The second half of a double click may land on the next approval, which nobody has read.
-    if (click.detail > 1) return;
-    attempts.run(async () => {
-      await api("POST", pathOf("approvals", id), { decision });
-      actions.replaceChildren(el("span", "hint", "Your answer is on its way to the worker."));
-    });
-  }
+/** What each of the wider rights is, and what it lets a command do. */
+const RIGHTS = new Map([
+  ["network", ["Unfiltered network.", "It can reach any host, and this machine’s own services."]],
+  ["full", ["No sandbox.", "It can do all that you can, and read your credentials."]],
+]);
 
-  const given = [...argumentsOf(json)].flatMap(([name, value]) => [
+/**
+ * What a command would get beyond the sandbox.
+ * @param {Map<string, string>} given
+ */
+function powers(given) {
+  const rights = RIGHTS.get(given.get("rights") ?? "");
+  const names = JSON.parse(given.get("secrets") ?? "null")?.join(", ");
+  const secrets = names && ["Secrets.", `It is given ${names}.`];
+  return [rights, secrets].filter(Boolean).map(([title, text]) => {
+    const said = el("span", {}, el("strong", {}, title), " ", exact(text));
+    return notice("error", said);
+  });
+}
+
+/**
+ * A diff stands for the arguments that hold a file's text.
+ * @param {Map<string, string>} given
+ * @param {string | undefined} diff
+ */
+function particulars(given, diff) {
+  const shown = [...given].filter(([name]) => !(diff && CHANGES.has(name)));
+  const listed = shown.flatMap(([name, value]) => [
     el("dt", {}, exact(name)),
     el("dd", `code ${CHANGES.get(name) ?? ""}`, exact(value)),
   ]);
+  const change = diff ? [el("dt", {}, "change"), el("dd", {}, diffView(diff))] : [];
+  return el("dl", {}, ...listed, ...change);
+}
+
+/** @param {Approval} approval */
+function answers({ id, always }) {
+  const attempts = new Attempts();
+  const reason = el("input", {
+    ariaLabel: "Reason for denying",
+    placeholder: "If you deny, tell the model why (optional)",
+  });
+
+  /** @param {Decision} decision */
+  const decide = (decision) =>
+    attempts.run(async () => {
+      const body = { decision, reason: decision === "deny" ? reason.value : undefined };
+      await api("POST", pathOf("approvals", id), body);
+      actions.replaceChildren(el("span", "hint", "Your answer is on its way to the worker."));
+    });
+
+  /**
+   * The second half of a double click may land on the next approval, which nobody has read.
+   * @param {string} label
+   * @param {Decision} decision
+   * @param {string} [look]
+   */
+  const answer = (label, decision, look) =>
+    button(label, (click) => click.detail > 1 || decide(decision), look);
+
+  reason.onkeydown = (event) => {
+    if (isSendKey(event) && reason.value.trim()) decide("deny");
+  };
+  const canRemember = always.length > 0;
+  const actions = el(
+    "div",
+    "actions",
+    answer("Approve once", "approve", "primary"),
+    canRemember && answer("Always", "always"),
+    answer("Deny", "deny"),
+    reason,
+  );
+  return [canRemember && remembered(always), attempts.element, actions];
+}
+
+/** @param {Approval} approval */
+export function approvalCard(approval) {
+  const { call, tool, reason, rule, diff } = approval;
+  const given = argumentsOf(approval.arguments);
+  const isConnection = call === null;
+  const subject = isConnection ? `${given.get("host")}:${given.get("port")}` : tool;
+  const lead = isConnection ? "Allow a connection to " : "Allow ";
   return el(
     "section",
     { className: "card approval", ariaLabel: "Approval needed" },
-    el("h2", {}, "Allow ", el("code", {}, exact(tool)), "?"),
-    el("p", {}, exact(reason)),
-    el("dl", {}, ...given),
-    attempts.element,
-    actions,
+    el("h2", {}, lead, el("code", {}, exact(subject)), "?"),
+    el("div", {}, el("p", {}, exact(reason)), el("p", "hint rule", "Rule: ", exact(rule))),
+    ...(tool === "shell" ? powers(given) : []),
+    !isConnection && particulars(given, diff),
+    ...answers(approval),
   );
 }

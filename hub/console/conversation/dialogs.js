@@ -1,4 +1,4 @@
-// The questions that come before a session is compacted, reconfigured, rebuilt or deleted.
+// The questions that come before a session is compacted, forked, reconfigured, rebuilt or deleted.
 
 import { api, control, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
@@ -54,6 +54,21 @@ export function askToCompact({ id }) {
     verb: "Compact",
     action: () => control(id, "compact", { focus: focus.value }),
   });
+}
+
+/**
+ * @param {string} session
+ * @param {number} [before] The event of a message. Without it, the fork has all of the conversation.
+ */
+export function askToFork(session, before) {
+  const about =
+    `A new session goes on from ${before ? "just before this message" : "here"}, and this one ` +
+    "stays as it is. Both work in the same folder: files are neither copied nor rewound.";
+  async function action() {
+    const { id } = await control(session, "fork", { before });
+    location.hash = `#/${pathOf("sessions", id)}`;
+  }
+  ask({ title: "Fork this session", body: [el("p", {}, about)], verb: "Fork", action });
 }
 
 /** @param {Session} session */

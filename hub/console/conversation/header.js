@@ -4,8 +4,9 @@ import { cost, tokensOf } from "../lib/amounts.js";
 import { control } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { APPROVAL_MODES, statusOf, titleOf } from "../lib/sessions.js";
-import { askToApply, askToCompact, askToDelete, askToRebuild } from "./dialogs.js";
+import { askToApply, askToCompact, askToDelete, askToFork, askToRebuild } from "./dialogs.js";
 import { askToSwitch } from "./model-dialog.js";
+import { tierLabel } from "./safety.js";
 
 /** @import {Attempt, ModelName, Session} from "../lib/types.js" */
 
@@ -33,6 +34,7 @@ export function createHeader(session, attempt, currentModel) {
 
   item("Switch model…", () => askToSwitch(session, currentModel()));
   item("Compact…", () => askToCompact(session));
+  item("Fork…", () => askToFork(session.id));
   const stop = item("Stop", () => control(session.id, "stop"));
   item("Apply configuration…", () => askToApply(session));
   item("Rebuild…", () => askToRebuild(session));
@@ -47,9 +49,11 @@ export function createHeader(session, attempt, currentModel) {
     const about = facts.filter(Boolean).join(" · ");
     const details = el("span", { className: "truncate", title: about }, about);
     const spent = el("span", { className: "cost", title: tokensOf(usage) }, cost(cost_usd));
+    const hasSpent = usage.input + usage.output > 0;
+    const tier = session.sandbox && tierLabel(session.sandbox);
     fill(heading, [
       el("h1", "truncate", titleOf(session)),
-      el("div", "meta", statusOf(session), usage.input + usage.output > 0 && spent, details),
+      el("div", "meta", statusOf(session), tier, hasSpent && spent, details),
     ]);
     stop.disabled = session.status === "stopped";
   }

@@ -50,7 +50,8 @@ export async function conversationPage(id, signal) {
   const warnings = (creationWarnings.get(id) ?? []).map((warning) => notice("warning", warning));
   const connect = createConnectCard();
   const queue = transcript.requests.element;
-  const entries = [transcript.element, activity, queue, connect.element, noWorker];
+  const question = transcript.question.element;
+  const entries = [transcript.element, question, activity, queue, connect.element, noWorker];
   const scroller = createScroller(el("div", "column", ...warnings, ...entries), signal);
   const composer = createComposer(id, [stopJobs, cancel], showSent, signal);
   const footer = el(
@@ -72,7 +73,9 @@ export async function conversationPage(id, signal) {
   }
 
   function showState() {
-    const isBusy = session.status === "running" || session.status === "waiting";
+    // A job can wait for an approval between runs.
+    const isRunWaiting = session.status === "waiting" && transcript.running !== undefined;
+    const isBusy = session.status === "running" || isRunWaiting;
     cancel.hidden = !isBusy;
     composer.update(isBusy);
     queue.classList.toggle("behind-run", isBusy);

@@ -32,6 +32,11 @@ export class Pins {
     this.#controls.get(seq)?.();
   }
 
+  /** @param {number[]} pinned All that is pinned now. */
+  reset(pinned) {
+    for (const seq of [...this.#pinned, ...pinned]) this.set(seq, pinned.includes(seq));
+  }
+
   /**
    * @param {number} seq The event that has the text.
    * @param {boolean} isOffered Otherwise it shows only while that is pinned.

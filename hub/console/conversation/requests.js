@@ -70,31 +70,51 @@ export class Requests {
   add(input, previews) {
     const { id, kind, seq, images = [] } = input;
     if (kind === "edit" || kind === "withdraw") return this.#change(input);
-    if (kind !== "message" && !LABELS.has(kind)) return;
+    if (kind !== "message" && kind !== "rewind" && !LABELS.has(kind)) return;
     const known = this.#known.get(id);
     if (known && seq) {
       known.input = input;
     } else if (known === undefined) {
       const pictures = el("div", "pictures", ...(previews ?? images.map(storedThumbnail)));
-      const element = this.element.appendChild(el("div", "request"));
+      const element = el("div", "request");
+      // A rewind waits in its dialog.
+      if (kind !== "rewind") this.element.append(element);
       this.#known.set(id, { input, element, pictures });
     }
     this.#showWaiting(id);
+  }
+
+  /** @param {string} id Of a request that has not begun. */
+  find(id) {
+    return this.#known.get(id)?.input;
+  }
+
+  /** Empties the queue of all that the log has put in it. */
+  dropLogged() {
+    for (const [id, known] of this.#known) if (known?.input.seq) this.#drop(id);
+  }
+
+  /** @param {string} id */
+  #drop(id) {
+    this.#known.get(id)?.element.remove();
+    this.#known.set(id, null);
   }
 
   /**
    * Takes a request out of the queue, for the transcript. A change that is not logged by now came
    * too late.
    * @param {string} id
+   * @param {HTMLElement[]} controls For a message.
    * @param {string} [remark]
    */
-  start(id, remark) {
+  start(id, controls, remark) {
     const known = this.#known.get(id);
     this.#known.set(id, null);
-    if (!known) return "";
+    if (!known || known.input.kind === "rewind") return "";
     const { input, element, pictures } = known;
     const pin = input.seq && input.text?.trim() ? this.#pins.control(input.seq, true) : "";
-    const footer = (remark || pin) && el("div", "row", remark && el("span", "hint", remark), pin);
+    const hint = remark && el("span", "hint", remark);
+    const footer = input.kind === "message" && el("div", "row", hint, pin, ...controls);
     fill(element, [pictures, contentOf(input), footer]);
     element.hidden = false;
     return element;
@@ -106,10 +126,7 @@ export class Requests {
     const known = this.#known.get(request);
     if (seq || !this.#changes.has(id)) this.#changes.set(id, seq ? null : change);
     if (known && seq && kind === "edit") known.input = edited(known.input, change);
-    if (seq && kind === "withdraw") {
-      known?.element.remove();
-      this.#known.set(request, null);
-    }
+    if (seq && kind === "withdraw") this.#drop(request);
     this.#showWaiting(request);
   }
 

@@ -2,22 +2,25 @@
 // about, and never measures the page.
 
 import { cost, tokensOf } from "../lib/amounts.js";
-import { control } from "../lib/api.js";
-import { button, el, notice } from "../lib/dom.js";
-import { approvalCard } from "./approval-card.js";
+import { control, pathOf } from "../lib/api.js";
+import { button, el, link, notice } from "../lib/dom.js";
 import { budgetCard } from "./budget-card.js";
+import { changesFold } from "./changes.js";
 import { CompactionMarker, Trimmings } from "./compaction.js";
 import { ModelNews } from "./model-news.js";
 import { Outage } from "./outage.js";
 import { Pins } from "./pins.js";
 import { Plan } from "./plan.js";
 import { Fold, Prose } from "./prose.js";
+import { Question } from "./question.js";
 import { Requests } from "./requests.js";
+import { Rewinds } from "./rewinds.js";
+import { gateLine, sandboxNotice } from "./safety.js";
 import { exact } from "./text.js";
 import { ToolCard } from "./tool-card.js";
 
-/** @import {Approval, Attempt, BudgetReached, Compaction, Delta} from "../lib/types.js" */
-/** @import {Reply, RunEnd, Shrinking, StoredEvent} from "../lib/types.js" */
+/** @import {Attempt, BudgetReached, Changes, Compaction, Delta, Input} from "../lib/types.js" */
+/** @import {Reply, Rewound, RunEnd, Shrinking, StoredEvent} from "../lib/types.js" */
 
 const OUTCOMES = new Map([
   ["cancelled", "Cancelled"],
@@ -59,6 +62,7 @@ export class Transcript {
   requests;
   plan = new Plan();
   models = new ModelNews();
+  question = new Question();
   element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
   /** The last event shown. */
   seq = 0;
@@ -66,11 +70,13 @@ export class Transcript {
   failure = "";
   /** @type {Map<number, HTMLElement>} The status of each running job. */
   jobs = new Map();
+  /** @type {Input | undefined} The request that is being worked on. */
+  running;
 
   /** @type {Map<string, ToolCard>} The latest reply's, since a call's id can come again. */
   #calls = new Map();
-  /** @type {{card: HTMLElement, call: ToolCard | undefined} | undefined} */
-  #approval;
+  /** @type {{seq: number, foot: HTMLElement} | undefined} The latest step that made calls. */
+  #step;
   /** @type {ReplyEntry | undefined} */
   #draft;
   /** @type {CompactionMarker | undefined} */
@@ -86,6 +92,7 @@ export class Transcript {
   #hasReply = false;
   #continue;
   #pins;
+  #rewinds;
   #session;
   #signal;
 
@@ -99,6 +106,7 @@ export class Transcript {
     this.#signal = signal;
     this.#continue = button("Continue", () => attempt(() => control(session, "continue")));
     this.#pins = new Pins(session, attempt);
+    this.#rewinds = new Rewinds(session, this.element);
     this.requests = new Requests(session, attempt, this.#pins);
   }
 
@@ -130,9 +138,9 @@ export class Transcript {
       case "pinned":
         return this.#pins.set(event.message, true);
       case "steered":
-        return this.element.append(this.requests.start(event.input, "Joined the run"));
+        return this.#startRequest(event, "Joined the run");
       case "run_started":
-        return this.#startRun(event.input);
+        return this.#startRun(event);
       case "reply":
         return this.#reply(event);
       case "retry":
@@ -141,7 +149,7 @@ export class Transcript {
         this.models.fallback = event.to;
         return this.#failCall().fallBack(event);
       case "notice":
-        return this.element.append(notice("info", event.text));
+        return this.running?.preview || this.element.append(notice("info", event.text));
       case "model_chosen":
         return this.#remark("marker", this.models.choose(event));
       case "model_in_use":
@@ -157,9 +165,21 @@ export class Transcript {
         this.#reached = event;
         return;
       case "approval_requested":
-        return this.#ask(event);
+        return this.question.ask(event, this.#calls.get(event.call ?? ""));
       case "approval_resolved":
-        return this.#closeApproval(event.decision === "approve");
+        return this.question.close(event.decision !== "deny");
+      case "sandbox":
+        return this.element.append(sandboxNotice(event));
+      case "judged":
+      case "sensitive_read":
+      case "outbound":
+        return this.#addToStep(gateLine(event));
+      case "snapshot":
+        return this.#showChanges(event);
+      case "rewound":
+        return this.#rewind(event);
+      case "forked":
+        return this.#fork(event.from);
       case "tool_started":
         return this.#calls.get(event.call)?.setStatus("running");
       case "tool_result":
@@ -191,6 +211,48 @@ export class Transcript {
     if (text) this.element.append(el("p", `aside ${look}`, text));
   }
 
+  /**
+   * Keeps a step's foot under all that happens in it.
+   * @param {HTMLElement} entry
+   */
+  #addToStep(entry) {
+    const foot = this.#step?.foot;
+    if (foot === this.element.lastElementChild) foot.before(entry);
+    else this.element.append(entry);
+  }
+
+  /** @param {Changes & {step: number}} snapshot */
+  #showChanges(snapshot) {
+    const place = snapshot.step === this.#step?.seq ? this.#step.foot : this.element;
+    place.append(changesFold(snapshot));
+  }
+
+  /** @param {Rewound} rewound */
+  #rewind(rewound) {
+    this.#rewinds.add(rewound);
+    if (!rewound.conversation) return;
+    const { plan, pins } = rewound.conversation.kept;
+    this.plan.show(plan);
+    this.#pins.reset(pins.map(({ message }) => message));
+    this.#dropOffers();
+  }
+
+  /**
+   * The run, the queue and the jobs stay with the origin.
+   * @param {string} from
+   */
+  #fork(from) {
+    this.running = undefined;
+    this.requests.dropLogged();
+    this.question.close(false);
+    this.#endOutage();
+    this.#dropOffers();
+    for (const status of this.jobs.values()) status.remove();
+    this.jobs.clear();
+    const origin = link(`#/${pathOf("sessions", from)}`, "", "the original session");
+    this.element.append(el("p", "aside marker", el("span", {}, "Forked from ", origin)));
+  }
+
   #openDraft() {
     if (!this.#draft) {
       this.#draft = new ReplyEntry();
@@ -204,19 +266,35 @@ export class Transcript {
     this.#draft = undefined;
   }
 
-  /** @param {string} input */
-  #startRun(input) {
+  #dropOffers() {
     this.#continue.remove();
     this.#budgetCard?.remove();
+  }
+
+  /**
+   * @param {{seq: number, input: string}} start
+   * @param {string} [remark]
+   */
+  #startRequest({ seq, input }, remark) {
+    const entry = this.requests.start(input, this.#rewinds.messageControls(seq), remark);
+    this.element.append(this.#rewinds.anchor(seq), entry);
+  }
+
+  /** @param {{seq: number, input: string}} start */
+  #startRun(start) {
+    this.running = this.requests.find(start.input);
+    this.#startRequest(start);
+    if (this.running?.kind === "rewind") return;
+    this.#dropOffers();
     this.#reached = undefined;
     this.#trimmings = undefined;
     this.models.fallback = "";
     this.#hasReply = false;
-    this.element.append(this.requests.start(input));
   }
 
   /** @param {Reply & {seq: number}} reply */
   #reply({ seq, text, reasoning, calls }) {
+    this.element.insertBefore(this.#rewinds.anchor(seq), this.#draft?.element ?? null);
     if (text.trim() || reasoning.trim()) {
       this.#openDraft().write("reasoning", reasoning, true);
       this.#openDraft().write("text", text, true);
@@ -228,6 +306,9 @@ export class Transcript {
     this.#hasReply = true;
     this.#calls = new Map(calls.map((call) => [call.id, new ToolCard(call)]));
     for (const card of this.#calls.values()) this.element.append(card.element);
+    if (calls.length === 0) return;
+    const foot = this.element.appendChild(el("div", "step", this.#rewinds.control(seq, "step")));
+    this.#step = { seq, foot };
   }
 
   /** Voids what the call has streamed, and returns the entry that is to tell of it. */
@@ -255,27 +336,6 @@ export class Transcript {
   }
 
   /**
-   * The question stands in for the call's card until it is answered.
-   * @param {Approval} approval
-   */
-  #ask(approval) {
-    this.#closeApproval(false);
-    const card = approvalCard(approval);
-    const call = this.#calls.get(approval.call);
-    this.#approval = { card, call };
-    if (call) call.element.replaceWith(card);
-    else this.element.append(card);
-  }
-
-  /** @param {boolean} isApproved */
-  #closeApproval(isApproved) {
-    const { card, call } = this.#approval ?? {};
-    this.#approval = undefined;
-    card?.replaceWith(call?.element ?? "");
-    if (isApproved) call?.markApproved();
-  }
-
-  /**
    * @param {number} job
    * @param {string} command
    */
@@ -283,7 +343,7 @@ export class Transcript {
     const status = el("span", "status running", "Running");
     this.jobs.set(job, status);
     const shown = el("code", "truncate", exact(command));
-    this.element.append(el("p", "aside job", el("span", {}, `Job ${job}`), shown, status));
+    this.#addToStep(el("p", "aside job", el("span", {}, `Job ${job}`), shown, status));
   }
 
   /**
@@ -324,9 +384,16 @@ export class Transcript {
 
   /** @param {RunEnd} end */
   #endRun({ outcome, text, usage, cost_usd, error }) {
+    const request = this.running;
+    this.running = undefined;
+    if (request?.kind === "rewind") {
+      // Its dialog shows a preview, and `rewound` tells of a success.
+      if (error && !request.preview) this.element.append(notice("error", error.message));
+      return;
+    }
     this.#endOutage();
     this.#dropDraft();
-    this.#closeApproval(false);
+    this.question.endRun();
     this.#compaction?.element.remove();
     this.#compaction = undefined;
     // Otherwise `text` repeats the last reply.

@@ -94,15 +94,15 @@ export function form(fields, buttons, submit) {
 
 /**
  * Asks before doing `action`, and stays open if that fails.
- * @param {{title: string, body: Child[], verb: string, isDangerous?: boolean,
- *   action?: () => unknown}} question
+ * @param {{title: string, body: Child[], verb: string | HTMLButtonElement, isDangerous?: boolean,
+ *   action?: () => unknown}} question `verb` is the button that does it, or its label.
  * @returns {Promise<boolean>} Whether it was done.
  */
 export function ask({ title, body, verb, isDangerous, action }) {
   const dialog = el("dialog", { ariaLabel: title }, el("h2", {}, title));
   const buttons = [
     button("Cancel", () => dialog.close()),
-    submitButton(verb, isDangerous ? "danger" : "primary"),
+    typeof verb === "string" ? submitButton(verb, isDangerous ? "danger" : "primary") : verb,
   ];
   dialog.append(
     form(body, buttons, async () => {

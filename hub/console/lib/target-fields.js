@@ -2,8 +2,8 @@
 
 import { chooseFolder } from "../pages/folder-chooser.js";
 import { api } from "./api.js";
-import { configChoice } from "./config-choice.js";
-import { button, el, fill, notice } from "./dom.js";
+import { configChoice, libraryRoute } from "./config-choice.js";
+import { button, el, fill, link, notice } from "./dom.js";
 import { field, messageOf } from "./forms.js";
 
 /** @import {Config, Container, Session} from "./types.js" */
@@ -11,6 +11,10 @@ import { field, messageOf } from "./forms.js";
 const LOCAL_HINT = "Leave it empty for the worker file’s workspace, or else a new folder.";
 const REMOTE_HINT = "This folder is on the target, and defaults to its working folder.";
 const KEEP_HINT = "Leave it empty to keep the session’s folder.";
+const BOUNDARY_HINT =
+  "Commands are sandboxed inside the container too, as far as it allows. If the container is all " +
+  "the confinement you want, make it the boundary: commands then run unasked with all that it " +
+  "has, its mounts and network too. For that, set ";
 
 /** @param {Config} launch */
 function lacksContainer({ target, problem }) {
@@ -21,7 +25,9 @@ function lacksContainer({ target, problem }) {
 function containerChoice(onChange) {
   const select = el("select", { onchange: onChange });
   const notices = el("div", "stack");
-  const element = el("div", "stack", field("Container", select), notices);
+  const file = link("", "", "the launch file");
+  const hint = el("span", {}, BOUNDARY_HINT, el("code", {}, '"boundary": true'), " in ", file, ".");
+  const element = el("div", "stack", field("Container", select, hint), notices);
   let turn = 0;
 
   /**
@@ -38,6 +44,7 @@ function containerChoice(onChange) {
     fill(select, [first]);
     fill(notices, []);
     if (!isDocker) return;
+    file.href = libraryRoute(launch);
     try {
       /** @type {{containers: Container[]}} */
       const { containers } = await api("GET", "containers");

@@ -4,7 +4,6 @@
  * @typedef {{kind: string, message: string}} Failure
  * @typedef {{input: number, output: number, cached: number}} Usage
  * @typedef {{id: string, name: string, arguments: string}} Call
- * @typedef {{id: string, call: string, tool: string, arguments: string, reason: string}} Approval
  * @typedef {"ok" | "error" | "denied" | "cancelled" | "unknown"} ToolStatus
  * @typedef {"local" | "docker" | "ssh" | "manual"} Target
  * @typedef {{name: string, image: string}} Container
@@ -31,6 +30,30 @@
  * @property {string} [focus] Of a `compact`.
  * @property {string} [request] What an `edit` or a `withdraw` is about.
  * @property {number} [message] What an `unpin` is about.
+ * @property {boolean} [preview] Of a `rewind`.
+ */
+
+/**
+ * @typedef {{tier: "full" | "basic" | "none" | "container", why: string | null}} Sandbox
+ * @typedef {"approve" | "always" | "deny"} Decision
+ * @typedef {{tool?: string[], command?: string[], exact?: string[], read?: string[],
+ *   write?: string[], host?: string[], rights?: "sandbox" | "network" | "full", secret?: string[],
+ *   workspace?: string}} Rule
+ * @typedef {{id: string, call: string | null, tool: string, arguments: string, reason: string,
+ *   rule: string, diff?: string, always: Rule[]}} Approval
+ * @typedef {{type: "judged", subject: string, allowed: boolean, reason: string}
+ *   | {type: "sensitive_read", path: string}
+ *   | {type: "outbound", to: string, allowed: boolean, after: string | null}} GateNote
+ */
+
+/**
+ * @typedef {{path: string, kind: "added" | "removed" | "modified", diff?: string}} FileChange
+ * @typedef {{changes: FileChange[], total: number}} Changes
+ * @typedef {"both" | "files" | "conversation"} Restore
+ * @typedef {{restored: Changes, kept: Changes, conflicts: Changes, skipped: Changes,
+ *   failed: string[]}} Restoration
+ * @typedef {{seq: number, before: number, files: Restoration | null,
+ *   conversation: {kept: {plan: PlanStep[], pins: {message: number}[]}} | null}} Rewound
  */
 
 /**
@@ -59,6 +82,7 @@
  * @property {string | null} model
  * @property {string | null} workspace
  * @property {"ask" | "approve" | "deny"} approval
+ * @property {Sandbox | null} [sandbox]
  * @property {Usage} usage
  * @property {number | null} cost_usd
  * @property {{at: string, error: Failure}} [retry]
@@ -83,7 +107,12 @@
  *   | {type: "charged", purpose: string}
  *   | {type: "budget_reached"} & BudgetReached
  *   | {type: "approval_requested"} & Approval
- *   | {type: "approval_resolved", id: string, decision: string, by: string}
+ *   | {type: "approval_resolved", id: string, decision: Decision, by: string}
+ *   | {type: "sandbox"} & Sandbox
+ *   | GateNote
+ *   | {type: "snapshot", step: number} & Changes
+ *   | {type: "rewound"} & Rewound
+ *   | {type: "forked", from: string}
  *   | {type: "tool_started", call: string}
  *   | {type: "tool_result", call: string, status: ToolStatus, text: string, images?: Picture[]}
  *   | {type: "job_started", job: number, command: string}
@@ -105,7 +134,7 @@
 
 /**
  * @typedef {object} Config
- * @property {"launch" | "worker" | "prompts"} kind
+ * @property {"launch" | "worker" | "prompts" | "policies"} kind
  * @property {string} name
  * @property {boolean} built_in
  * @property {string[]} warnings

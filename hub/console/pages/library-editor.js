@@ -7,6 +7,8 @@ import { Attempts, ask, field, messageOf, VERBATIM } from "../lib/forms.js";
 
 /** @import {ConfigFile} from "../lib/types.js" */
 
+const BUILT_IN = ["prompts", "policies"];
+
 export function askToDiscard() {
   const body = [el("p", {}, "This file has changes that are not saved.")];
   return ask({ title: "Discard your edits?", body, verb: "Discard", isDangerous: true });
@@ -107,7 +109,7 @@ export function createEditor(file, onChange) {
   }
 
   function askToDelete() {
-    const reset = kind === "prompts" && " A shipped prompt goes back to its built-in text.";
+    const reset = BUILT_IN.includes(kind) && " A shipped one goes back to its built-in text.";
     const body = [el("p", {}, "Sessions that use it keep their own copies.", reset)];
     async function action() {
       await api("DELETE", path);

@@ -8,10 +8,15 @@ import { createEditor } from "./library-editor.js";
 
 /** @import {Config, Page} from "../lib/types.js" */
 
-const KINDS = { worker: "Worker files", launch: "Launch files", prompts: "Prompts" };
+const KINDS = {
+  worker: "Worker files",
+  launch: "Launch files",
+  policies: "Policies",
+  prompts: "Prompts",
+};
 const ABOUT =
   "Choose a file to edit. A worker file names a model and its limits, a launch file says where " +
-  "workers run, and prompts instruct the agent.";
+  "workers run, a policy says what needs approval, and prompts instruct the agent.";
 
 /**
  * @param {string | undefined} kind

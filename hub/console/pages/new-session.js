@@ -16,6 +16,9 @@ const task = el("textarea", { rows: 5, autofocus: true, placeholder: "What shoul
 const folder = el("input", VERBATIM);
 
 const LAST_WORKER = "simplex.worker";
+const SAFETY =
+  "By default, ordinary work in the folder goes ahead in a sandbox, and you can rewind it. " +
+  "Approvals are for the rest, such as a new host or a file outside the folder.";
 
 /**
  * Until a worker file is ready or `wanted` names one, this is the provider form.
@@ -36,10 +39,12 @@ export async function newSessionPage(wanted) {
   );
   const approval = el("select", {}, ...modes);
   const approvals = field("Approvals", approval);
-  const target = targetFields(configs, folder, { managedOnly: [approvals] });
+  const safety = el("p", "hint", SAFETY);
+  const target = targetFields(configs, folder, { managedOnly: [approvals, safety] });
   const fields = [
     field("Task", task),
     el("div", "columns", worker.field, target.launch.field, approvals),
+    safety,
     target.container,
     target.folder,
     worker.notices,

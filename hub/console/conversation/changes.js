@@ -1,0 +1,67 @@
+// Lists of changed files, each with its diff: what a step did, and what a rewind does.
+
+import { count } from "../lib/amounts.js";
+import { el, notice } from "../lib/dom.js";
+import { diffView } from "./diff.js";
+import { exact } from "./text.js";
+
+/** @import {Changes, FileChange, Restoration} from "../lib/types.js" */
+
+const KINDS = { added: "Added", removed: "Removed", modified: "Modified" };
+
+/** @param {Changes} changes */
+function filesIn({ total }) {
+  return total === 1 ? "1 file" : `${count(total)} files`;
+}
+
+/**
+ * A long session has many diffs, so each is drawn only when it is opened.
+ * @param {FileChange} change
+ */
+function fileEntry({ path, kind, diff }) {
+  const label = [el("code", "subject", exact(path)), el("span", `kind ${kind}`, KINDS[kind])];
+  if (!diff) return el("div", "file", el("div", "bare", ...label));
+  const entry = el("details", "file", el("summary", {}, ...label));
+  entry.addEventListener("toggle", () => entry.append(diffView(diff)), { once: true });
+  return entry;
+}
+
+/** @param {Changes} changes */
+function fileList({ changes, total }) {
+  const more = total - changes.length;
+  const rest = more > 0 && el("p", "hint bare", `and ${count(more)} more`);
+  return el("div", "card file-list", ...changes.map(fileEntry), rest);
+}
+
+/** @param {Changes} changes */
+export function changesFold(changes) {
+  const label = el("summary", {}, `${filesIn(changes)} changed`);
+  return el("details", "changes", label, fileList(changes));
+}
+
+/**
+ * Nothing, if there are no such files.
+ * @param {string} title
+ * @param {Changes} changes
+ * @param {string} [look]
+ */
+export function fileGroup(title, changes, look = "") {
+  const heading = el("h3", {}, `${title}: ${filesIn(changes)}`);
+  const properties = { className: `file-group ${look}`, ariaLabel: title };
+  return changes.total > 0 && el("section", properties, heading, fileList(changes));
+}
+
+/**
+ * What a rewind does not put back, or not unasked.
+ * @param {Restoration} restoration
+ * @param {boolean} [overwrites] The user's own edits.
+ */
+export function exceptions({ kept, conflicts, skipped, failed }, overwrites) {
+  const [fate, look] = overwrites ? ["Overwritten", "lost"] : ["Kept", "flagged"];
+  return [
+    fileGroup(`${fate}, changed by you`, kept, look),
+    fileGroup(`${fate}, changed by you and the agent`, conflicts, look),
+    fileGroup("Skipped, since what is in the way has no copy", skipped, "flagged"),
+    ...failed.map((why) => notice("error", el("span", {}, exact(`Could not restore ${why}`)))),
+  ];
+}
