@@ -71,7 +71,8 @@ def page(browser):
 def open_session(hub, model, page, workspace):
     """Signs in, and opens an idle session with the scripted model.
 
-    Keywords replace keys of the worker file. Each of `providers` is that model, with these keys.
+    Keywords replace keys of the worker file, but `security` adds to what the Hub needs there. Each
+    of `providers` is that model, with these keys.
     """
 
     def open_with(approval: str, providers: dict | None = None, **keys):
@@ -88,6 +89,8 @@ def open_session(hub, model, page, workspace):
                 "context_window": 128_000,
             }
             keys["providers"] = {name: usual | own for name, own in providers.items()}
+        if "security" in keys:
+            keys["security"] |= {"confirmation": {"endpoint": "{{hub.confirm_endpoint}}"}}
         file = hub.data / "configs/worker/server.yaml"
         text = file.read_text()
         for key, value in keys.items():

@@ -4,6 +4,8 @@ import json
 
 from playwright.sync_api import Locator, Page, expect
 
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
+
 
 def button(within: Page | Locator, name: str) -> Locator:
     return within.get_by_role("button", name=name, exact=True)
@@ -51,6 +53,11 @@ def replay(page: Page, *events: dict):
     body = "".join(f"data: {json.dumps(event)}\n\n" for event in stamped)
     page.route("**/events?*", lambda route: route.fulfill(body=body), times=1)
     page.reload()
+
+
+def expect_no_markup(page: Page):
+    """Nothing of `HOSTILE` has become an element."""
+    expect(page.locator("body").locator("img:not(.logo), script, b")).to_have_count(0)
 
 
 def expect_status(page: Page, status: str):

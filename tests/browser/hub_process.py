@@ -51,6 +51,11 @@ class Hub:
             self.process.communicate(timeout=DEADLINE)
             self.process = None
 
+    def restart_with(self, **variables: str):
+        self.stop()
+        self.env |= variables
+        self.start()
+
     def running_workers(self) -> list[str]:
         return [each["id"] for each in self._manage("list")["allocations"] if each["running"]]
 

@@ -24,6 +24,11 @@ def call(name: str, **arguments) -> dict:
     return {"tool_calls": [{"index": 0, "id": "call_0", "type": "function", "function": function}]}
 
 
+def asking(command: str, **arguments) -> dict:
+    """A command that needs approval under the default policy."""
+    return call("shell", command=command, rights="full", **arguments)
+
+
 @dataclass
 class Refusal:
     status: int

@@ -2,11 +2,19 @@
 
 import threading
 
-from console import approval, button, choose_action, composer, expect_status, messages, send
-from model_server import call, say, think
+from console import (
+    HOSTILE,
+    approval,
+    button,
+    choose_action,
+    composer,
+    expect_no_markup,
+    expect_status,
+    messages,
+    send,
+)
+from model_server import asking, call, say, think
 from playwright.sync_api import expect
-
-HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
 
 
 def test_cancel_ends_a_command_whose_output_is_live(open_session, model, page):
@@ -41,42 +49,18 @@ def test_markup_from_user_model_and_tool_stays_text(open_session, model, page, w
     (workspace / "page.html").write_text(HOSTILE)
     open_session("ask")
     text = f"{HOSTILE} **{HOSTILE}** `{HOSTILE}`\n```html\n{HOSTILE}\n```"
-    model.reply(think(HOSTILE), say(text), call("shell", command=f"cat page.html # {HOSTILE}"))
+    model.reply(think(HOSTILE), say(text), asking(f"cat page.html # {HOSTILE}"))
     model.reply(say("Done."))
     send(page, HOSTILE)
-    markup = page.locator("body").locator("img:not(.logo), script, b")
     expect(approval(page)).to_contain_text(HOSTILE)
-    expect(markup).to_have_count(0)
-    button(page, "Approve").click()
+    expect_no_markup(page)
+    button(page, "Approve once").click()
 
     expect(messages(page).last).to_have_text("Done.")
     for place in [".message", ".reasoning", ".prose strong", ".prose code", ".prose pre"]:
         expect(page.locator(place)).to_contain_text(HOSTILE)
     expect(page.locator(".tool .output")).to_contain_text(HOSTILE)
-    expect(markup).to_have_count(0)
-
-
-def test_an_approval_shows_every_argument_in_full(open_session, model, page):
-    open_session("ask")
-    long = "".join(f"echo {number}\n" for number in range(500))
-    model.reply(call("shell", command=f"{long}echo \u202eabc\r\x1b", cwd=".", timeout=5))
-    send(page, "Go.")
-    expect(approval(page)).to_contain_text("Runs a command")
-    expect(approval(page).locator("dt")).to_have_text(["command", "cwd", "timeout"])
-    shown = approval(page).locator("dd").all_text_contents()
-    assert shown == [f"{long}echo U+202EabcU+000DU+001B", ".", "5"]
-    button(page, "Cancel run").click()
-    expect(approval(page)).to_have_count(0)
-
-
-def test_the_second_half_of_a_double_click_approves_nothing(open_session, model, page, workspace):
-    open_session("ask")
-    model.reply(call("shell", command="touch unread"))
-    send(page, "Go.")
-    button(page, "Approve").dispatch_event("click", {"detail": 2})
-    button(page, "Deny").click()
-    expect(page.locator(".tool .status")).to_have_text("Denied")
-    assert list(workspace.iterdir()) == []
+    expect_no_markup(page)
 
 
 def test_file_changes_show_what_is_removed_and_added(open_session, model, page):

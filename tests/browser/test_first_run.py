@@ -3,7 +3,7 @@
 import json
 
 from console import approval, button, expect_status, messages, send
-from model_server import call, say
+from model_server import asking, say
 from playwright.sync_api import expect
 
 KEY = "sk-typed-0123456789abcdef"
@@ -20,7 +20,7 @@ def test_a_task_is_approved_and_its_conversation_survives_restarts(hub, model, p
         button(page, "Save provider").click()
     assert saved.value.json() == {"worker": "server"}
 
-    model.reply(say("I will write it."), call("shell", command="echo hello >> greeting.txt"))
+    model.reply(say("I will write it."), asking("echo hello >> greeting.txt"))
     model.reply(say("It is written."))
     page.get_by_label("Task").fill("Write a greeting.")
     button(page, "Browse…").click()
@@ -33,7 +33,7 @@ def test_a_task_is_approved_and_its_conversation_survives_restarts(hub, model, p
     expect(approval(page)).to_contain_text("echo hello >> greeting.txt")
     expect(page.get_by_role("navigation", name="Sessions")).to_contain_text("Needs approval")
     assert list(workspace.iterdir()) == []
-    button(page, "Approve").click()
+    button(page, "Approve once").click()
     said = ["Write a greeting.", "I will write it.", "It is written."]
     expect(messages(page)).to_have_text(said)
     expect(page.get_by_text("2,400 tokens in, 68 out · cost unknown")).to_be_visible()
@@ -75,6 +75,7 @@ def test_the_demo_needs_no_key_and_goes_on_after_a_denial(hub, page):
     expect(page.get_by_label("API key")).to_have_count(0)
     button(page, "Use the scripted demo").click()
     page.get_by_label("Task").fill("Show me around.")
+    expect(page.get_by_text("goes ahead in a sandbox")).to_be_visible()
     button(page, "Start session").click()
 
     button(approval(page), "Deny").click()
@@ -87,14 +88,8 @@ def test_the_demo_needs_no_key_and_goes_on_after_a_denial(hub, page):
     expect(summary).to_be_visible()
 
 
-def restart_with(hub, variable):
-    hub.stop()
-    hub.env[variable] = "sk-not-a-real-key"
-    hub.start()
-
-
 def test_a_deepseek_key_alone_leads_to_the_new_session_form(hub, page):
-    restart_with(hub, "DEEPSEEK_API_KEY")
+    hub.restart_with(DEEPSEEK_API_KEY=KEY)
     page.goto(hub.link)
     expect(page.get_by_role("heading", level=1)).to_have_text("New session")
     expect(page.get_by_label("Worker file").locator(":checked")).to_have_text(
@@ -103,7 +98,7 @@ def test_a_deepseek_key_alone_leads_to_the_new_session_form(hub, page):
 
 
 def test_the_provider_whose_key_is_found_is_preselected(hub, page):
-    restart_with(hub, "OPENROUTER_API_KEY")
+    hub.restart_with(OPENROUTER_API_KEY=KEY)
     page.goto(hub.link)
     expect(page.get_by_label("OPENROUTER_API_KEY found")).to_be_checked()
 
@@ -117,6 +112,8 @@ def test_a_refused_session_keeps_what_was_typed(hub, page):
     expect(page.get_by_role("alert")).to_contain_text("missing is not a folder")
     page.get_by_label("Launch file").select_option("docker")
     expect(page.get_by_text("launch/docker.jsonc:")).to_be_visible()
+    boundary = page.get_by_text("make it the boundary").get_by_role("link")
+    expect(boundary).to_have_attribute("href", "#/library/launch/docker")
     page.get_by_role("link", name="Edit file").click()
     expect(page.get_by_label("File content")).to_be_visible()
     page.go_back()

@@ -14,7 +14,7 @@ def file(hub):
 def editor(hub, page, file):
     page.goto(hub.link)
     page.get_by_role("link", name="Library").click()
-    page.get_by_role("link", name="default").click()
+    page.get_by_role("link", name="default").first.click()
     editor = page.get_by_label("File content")
     expect(editor).to_have_value(file.read_text())
     return editor
@@ -77,3 +77,27 @@ def test_a_file_is_copied_and_the_copy_deleted(page, editor, file):
     button(page.get_by_role("dialog"), "Delete").click()
     expect(page.get_by_role("link", name="team/mine")).to_have_count(0)
     assert not copy.exists()
+
+
+def test_a_shipped_policy_is_checked_overridden_and_reset(hub, page):
+    file = hub.data / "configs/policies/strict.yaml"
+    page.goto(f"{hub.link}#/library")
+    expect(page.get_by_role("heading", name="Policies")).to_be_visible()
+    page.get_by_role("link", name="strict built in").click()
+    editor = page.get_by_label("File content")
+    editor.fill("rules:\n  - decision: perhaps\n    command: ls\n")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("policies/strict.yaml:2:")
+    assert not file.exists()
+
+    editor.fill("extends: missing\n")
+    button(page, "Save").click()
+    expect(page.get_by_role("link", name="strict not ready")).to_be_visible()
+    expect(page.locator(".notice.error")).to_contain_text("missing")
+    assert file.read_text() == "extends: missing\n"
+
+    button(page, "Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text("goes back to its built-in text")
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page.get_by_role("link", name="strict built in")).to_be_visible()
+    assert not file.exists()

@@ -47,7 +47,7 @@ def test_a_steering_message_shows_where_it_joined_the_run(step, model, page):
     step.set()
 
     expect(messages(page)).to_have_text(["Go.", "Looking.", "Turn left.", "Turned."])
-    expect(page.locator(".tool + .request")).to_contain_text("Joined the run")
+    expect(page.locator(".tool + .step + .request")).to_contain_text("Joined the run")
     expect(page.locator(".run-end")).to_have_count(1)
     expect(delivery(page)).to_be_hidden()
 

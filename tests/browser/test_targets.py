@@ -68,6 +68,16 @@ def test_a_session_runs_in_the_chosen_container(container, hub, page):
     expect(page.locator("main header")).to_contain_text(f"docker: {container}")
 
 
+def test_a_container_that_is_the_boundary_asks_nothing(container, hub, page):
+    file = hub.data / "configs/launch/docker.jsonc"
+    file.write_text(file.read_text().replace('"boundary": false', '"boundary": true'))
+    open_form(hub, page, "docker")
+    page.get_by_label("Container").select_option(container)
+    button(page, "Start session").click()
+    expect(page.locator(".tool .status")).to_have_text(["Done", "Done"])
+    expect(page.locator("main header .tier")).to_have_text("Container boundary")
+
+
 def test_a_first_start_that_failed_is_mended_by_applying(container, hub, page):
     open_form(hub, page, "docker")
     page.get_by_label("Container").select_option(container)
@@ -86,9 +96,7 @@ def test_a_session_without_docker_says_so_and_can_be_deleted_anyway(container, h
     page.get_by_label("Container").select_option(container)
     button(page, "Start session").click()
     expect(approval(page)).to_be_visible()
-    hub.stop()
-    hub.env["DOCKER_HOST"] = f"unix://{hub.home}/no-docker.sock"
-    hub.start()
+    hub.restart_with(DOCKER_HOST=f"unix://{hub.home}/no-docker.sock")
     expect_status(page, "Unreachable")
     expect(page.get_by_text("The Hub keeps trying.")).to_contain_text("Docker")
 
