@@ -23,9 +23,10 @@ def test_an_approval_shows_every_argument_in_full(open_session, model, page):
     long = "".join(f"echo {number}\n" for number in range(500))
     model.reply(asking(f"{long}echo \u202eabc\r\x1b", cwd=".", timeout=5))
     send(page, "Go.")
-    expect(approval(page).locator("dt")).to_have_text(["command", "rights", "cwd", "timeout"])
+    expect(approval(page).locator("dt")).to_have_text(["command", "cwd", "timeout"])
     shown = approval(page).locator("dd").all_text_contents()
-    assert shown == [f"{long}echo U+202EabcU+000DU+001B", "full", ".", "5"]
+    assert shown == [f"{long}echo U+202EabcU+000DU+001B", ".", "5"]
+    expect(approval(page).get_by_text("No sandbox.")).to_be_in_viewport()
     button(page, "Cancel run").click()
     expect(approval(page)).to_have_count(0)
 
@@ -41,7 +42,8 @@ def test_the_second_half_of_a_double_click_approves_nothing(open_session, model,
 
 
 @pytest.mark.parametrize(
-    ("rights", "warning"), [("network", "Unfiltered network."), ("full", "No sandbox.")]
+    ("rights", "warning"),
+    [("network", "Unfiltered network."), ("full", "No sandbox."), ({"full": None}, "No sandbox.")],
 )
 def test_wider_rights_and_secrets_stand_out(open_session, hub, model, page, rights, warning):
     hub.restart_with(MINE="a-secret-value")

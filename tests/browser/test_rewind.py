@@ -141,7 +141,7 @@ def test_the_users_edits_are_kept_unless_they_are_overwritten(two_runs, page, wo
     expect(listed(page, "Kept, changed by you and the agent")).to_have_text(["a"])
     expect_no_markup(page)
     confirm(page, "Rewind")
-    expect(listed(page.locator(".rewound"), "Kept, changed by you")).to_have_text(["<b>"])
+    expect(page.locator(".rewound .file")).to_have_text(["<b>", "a"])
     expect(page.locator(".set-aside")).to_have_count(0)
     assert files(workspace) == {"a": "mine", "<b>": "mine"}
 

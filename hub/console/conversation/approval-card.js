@@ -17,11 +17,13 @@ const RIGHTS = new Map([
 ]);
 
 /**
- * What a command would get beyond the sandbox.
+ * What a command would get beyond the sandbox. It goes next to the answers, where no length of
+ * command can push it out of sight.
  * @param {Map<string, string>} given
  */
 function powers(given) {
-  const rights = RIGHTS.get(given.get("rights") ?? "");
+  // The worker also takes `{"full": null}` for "full".
+  const rights = [...RIGHTS].find(([name]) => given.get("rights")?.includes(name))?.[1];
   const names = JSON.parse(given.get("secrets") ?? "null")?.join(", ");
   const secrets = names && ["Secrets.", `It is given ${names}.`];
   return [rights, secrets].filter(Boolean).map(([title, text]) => {
@@ -31,12 +33,13 @@ function powers(given) {
 }
 
 /**
- * A diff stands for the arguments that hold a file's text.
+ * A diff stands for the arguments that hold a file's text, and `powers` for those that it tells of.
  * @param {Map<string, string>} given
  * @param {string | undefined} diff
  */
 function particulars(given, diff) {
-  const shown = [...given].filter(([name]) => !(diff && CHANGES.has(name)));
+  const told = ["rights", "secrets", ...(diff ? CHANGES.keys() : [])];
+  const shown = [...given].filter(([name]) => !told.includes(name));
   const listed = shown.flatMap(([name, value]) => [
     el("dt", {}, exact(name)),
     el("dd", `code ${CHANGES.get(name) ?? ""}`, exact(value)),
@@ -73,21 +76,20 @@ function answers({ id, always }) {
   reason.onkeydown = (event) => {
     if (isSendKey(event) && reason.value.trim()) decide("deny");
   };
-  const canRemember = always.length > 0;
   const actions = el(
     "div",
     "actions",
     answer("Approve once", "approve", "primary"),
-    canRemember && answer("Always", "always"),
+    always.length > 0 && answer("Always", "always"),
     answer("Deny", "deny"),
     reason,
   );
-  return [canRemember && remembered(always), attempts.element, actions];
+  return [attempts.element, actions];
 }
 
 /** @param {Approval} approval */
 export function approvalCard(approval) {
-  const { call, tool, reason, rule, diff } = approval;
+  const { call, tool, reason, rule, diff, always } = approval;
   const given = argumentsOf(approval.arguments);
   const isConnection = call === null;
   const subject = isConnection ? `${given.get("host")}:${given.get("port")}` : tool;
@@ -97,8 +99,9 @@ export function approvalCard(approval) {
     { className: "card approval", ariaLabel: "Approval needed" },
     el("h2", {}, lead, el("code", {}, exact(subject)), "?"),
     el("div", {}, el("p", {}, exact(reason)), el("p", "hint rule", "Rule: ", exact(rule))),
-    ...(tool === "shell" ? powers(given) : []),
     !isConnection && particulars(given, diff),
+    always.length > 0 && remembered(always),
+    ...powers(given),
     ...answers(approval),
   );
 }

@@ -16,21 +16,28 @@ function filesIn({ total }) {
 
 /**
  * A long session has many diffs, so each is drawn only when it is opened.
- * @param {FileChange} change
+ * @param {Partial<FileChange> & {path: string}} change
  */
 function fileEntry({ path, kind, diff }) {
-  const label = [el("code", "subject", exact(path)), el("span", `kind ${kind}`, KINDS[kind])];
+  const label = [
+    el("code", "subject", exact(path)),
+    kind && el("span", `kind ${kind}`, KINDS[kind]),
+  ];
   if (!diff) return el("div", "file", el("div", "bare", ...label));
   const entry = el("details", "file", el("summary", {}, ...label));
   entry.addEventListener("toggle", () => entry.append(diffView(diff)), { once: true });
   return entry;
 }
 
-/** @param {Changes} changes */
-function fileList({ changes, total }) {
+/**
+ * @param {Changes} changes
+ * @param {boolean} [areUntouched] Then only their paths show, and not what would have happened.
+ */
+function fileList({ changes, total }, areUntouched) {
+  const entries = changes.map((change) => fileEntry(areUntouched ? { path: change.path } : change));
   const more = total - changes.length;
   const rest = more > 0 && el("p", "hint bare", `and ${count(more)} more`);
-  return el("div", "card file-list", ...changes.map(fileEntry), rest);
+  return el("div", "card file-list", ...entries, rest);
 }
 
 /** @param {Changes} changes */
@@ -43,12 +50,13 @@ export function changesFold(changes) {
  * Nothing, if there are no such files.
  * @param {string} title
  * @param {Changes} changes
- * @param {string} [look]
+ * @param {"restored" | "lost" | "untouched"} fate
  */
-export function fileGroup(title, changes, look = "") {
+export function fileGroup(title, changes, fate) {
   const heading = el("h3", {}, `${title}: ${filesIn(changes)}`);
-  const properties = { className: `file-group ${look}`, ariaLabel: title };
-  return changes.total > 0 && el("section", properties, heading, fileList(changes));
+  const properties = { className: `file-group ${fate}`, ariaLabel: title };
+  const list = fileList(changes, fate === "untouched");
+  return changes.total > 0 && el("section", properties, heading, list);
 }
 
 /**
@@ -57,11 +65,12 @@ export function fileGroup(title, changes, look = "") {
  * @param {boolean} [overwrites] The user's own edits.
  */
 export function exceptions({ kept, conflicts, skipped, failed }, overwrites) {
-  const [fate, look] = overwrites ? ["Overwritten", "lost"] : ["Kept", "flagged"];
+  const verb = overwrites ? "Overwritten" : "Kept";
+  const fate = overwrites ? "lost" : "untouched";
   return [
-    fileGroup(`${fate}, changed by you`, kept, look),
-    fileGroup(`${fate}, changed by you and the agent`, conflicts, look),
-    fileGroup("Skipped, since what is in the way has no copy", skipped, "flagged"),
+    fileGroup(`${verb}, changed by you`, kept, fate),
+    fileGroup(`${verb}, changed by you and the agent`, conflicts, fate),
+    fileGroup("Skipped, since what is in the way has no copy", skipped, "untouched"),
     ...failed.map((why) => notice("error", el("span", {}, exact(`Could not restore ${why}`)))),
   ];
 }

@@ -48,7 +48,11 @@ export function createHeader(session, attempt, currentModel) {
     const facts = [model, approval !== "ask" && APPROVAL_MODES[approval], place, workspace];
     const about = facts.filter(Boolean).join(" · ");
     const details = el("span", { className: "truncate", title: about }, about);
-    const spent = el("span", { className: "cost", title: tokensOf(usage) }, cost(cost_usd));
+    const spent = el(
+      "span",
+      { className: "cost truncate", title: tokensOf(usage) },
+      cost(cost_usd),
+    );
     const hasSpent = usage.input + usage.output > 0;
     const tier = session.sandbox && tierLabel(session.sandbox);
     fill(heading, [

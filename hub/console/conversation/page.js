@@ -79,7 +79,7 @@ export async function conversationPage(id, signal) {
     cancel.hidden = !isBusy;
     composer.update(isBusy);
     queue.classList.toggle("behind-run", isBusy);
-    stopJobs.hidden = isBusy || transcript.jobs.size === 0;
+    stopJobs.hidden = isBusy || !transcript.jobs.isAnyRunning;
     const isAwaited = session.target === "manual" && session.status === "starting";
     const doing = session.retry ? "" : (ACTIVITIES.get(session.status) ?? "");
     setText(activity, isAwaited ? "Waiting for a worker…" : doing);

@@ -44,7 +44,7 @@ export function askToRewind(session, { title, verb, before, restore }) {
     overwriting.hidden = files.kept.total + files.conflicts.total === 0;
     overwrite.onchange = () => show(files);
     fill(preview, [
-      fileGroup("To be restored", files.restored) ||
+      fileGroup("To be restored", files.restored, "restored") ||
         (!overwrite.checked && el("p", "hint", "No file is to be restored.")),
       ...exceptions(files, overwrite.checked),
       el("p", "hint", NOT_RESTORED),

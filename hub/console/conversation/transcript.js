@@ -7,6 +7,7 @@ import { button, el, link, notice } from "../lib/dom.js";
 import { budgetCard } from "./budget-card.js";
 import { changesFold } from "./changes.js";
 import { CompactionMarker, Trimmings } from "./compaction.js";
+import { Jobs } from "./jobs.js";
 import { ModelNews } from "./model-news.js";
 import { Outage } from "./outage.js";
 import { Pins } from "./pins.js";
@@ -16,7 +17,6 @@ import { Question } from "./question.js";
 import { Requests } from "./requests.js";
 import { Rewinds } from "./rewinds.js";
 import { gateLine, sandboxNotice } from "./safety.js";
-import { exact } from "./text.js";
 import { ToolCard } from "./tool-card.js";
 
 /** @import {Attempt, BudgetReached, Changes, Compaction, Delta, Input} from "../lib/types.js" */
@@ -62,14 +62,13 @@ export class Transcript {
   requests;
   plan = new Plan();
   models = new ModelNews();
+  jobs = new Jobs();
   question = new Question();
   element = el("div", { className: "entries", role: "log", ariaLabel: "Conversation" });
   /** The last event shown. */
   seq = 0;
   /** The last error that the transcript shows. */
   failure = "";
-  /** @type {Map<number, HTMLElement>} The status of each running job. */
-  jobs = new Map();
   /** @type {Input | undefined} The request that is being worked on. */
   running;
 
@@ -185,9 +184,9 @@ export class Transcript {
       case "tool_result":
         return this.#calls.get(event.call)?.finish(event.status, event.text, event.images);
       case "job_started":
-        return this.#startJob(event.job, event.command);
+        return this.#addToStep(this.jobs.start(event));
       case "job_ended":
-        return this.#endJob(event.job, event.status);
+        return this.element.append(this.jobs.end(event));
       case "plan_changed":
         return this.plan.show(event.steps);
       case "trimmed":
@@ -247,8 +246,7 @@ export class Transcript {
     this.question.close(false);
     this.#endOutage();
     this.#dropOffers();
-    for (const status of this.jobs.values()) status.remove();
-    this.jobs.clear();
+    this.jobs.forget();
     const origin = link(`#/${pathOf("sessions", from)}`, "", "the original session");
     this.element.append(el("p", "aside marker", el("span", {}, "Forked from ", origin)));
   }
@@ -333,27 +331,6 @@ export class Transcript {
     const { element, prose } = new Fold("description", "What the model was told of an image");
     prose.write(text, true);
     this.element.append(element);
-  }
-
-  /**
-   * @param {number} job
-   * @param {string} command
-   */
-  #startJob(job, command) {
-    const status = el("span", "status running", "Running");
-    this.jobs.set(job, status);
-    const shown = el("code", "truncate", exact(command));
-    this.#addToStep(el("p", "aside job", el("span", {}, `Job ${job}`), shown, status));
-  }
-
-  /**
-   * @param {number} job
-   * @param {string} status
-   */
-  #endJob(job, status) {
-    this.jobs.get(job)?.replaceWith(el("span", "status", "Ended"));
-    this.jobs.delete(job);
-    this.element.append(el("p", "aside", `Job ${job} ended: ${status}`));
   }
 
   /** @param {Shrinking} trimmed */

@@ -12,9 +12,9 @@ const LOCAL_HINT = "Leave it empty for the worker file’s workspace, or else a 
 const REMOTE_HINT = "This folder is on the target, and defaults to its working folder.";
 const KEEP_HINT = "Leave it empty to keep the session’s folder.";
 const BOUNDARY_HINT =
-  "Commands are sandboxed inside the container too, as far as it allows. If the container is all " +
-  "the confinement you want, make it the boundary: commands then run unasked with all that it " +
-  "has, its mounts and network too. For that, set ";
+  "By default, commands are sandboxed inside the container too, as far as it allows. If it is " +
+  "all the confinement you want, make it the boundary: commands then run unasked with all that " +
+  "it has, its mounts and network too. For that, set ";
 
 /** @param {Config} launch */
 function lacksContainer({ target, problem }) {

@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = files![
     "conversation/dialogs.js",
     "conversation/diff.js",
     "conversation/header.js",
+    "conversation/jobs.js",
     "conversation/model-dialog.js",
     "conversation/model-news.js",
     "conversation/outage.js",
