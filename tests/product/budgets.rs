@@ -156,18 +156,21 @@ fn money_alone_is_no_limit_for_a_model_without_a_price() {
 }
 
 #[test]
-fn raising_a_hub_sessions_budget_continues_it_and_lasts() {
+fn raising_a_hub_sessions_budget_continues_it_also_after_a_preview_and_lasts() {
     let site = Site::new();
     let hub = Hub::start(&site);
     hub.configure(priced(json!({"session": {"tokens": 25_000, "usd": 5}})));
     site.model.always(endless);
     let id = hub.session("ask", "go");
     hub.finished(&id, 1);
+    let preview = json!({"before": 1, "restore": "files", "preview": true});
+    hub.post(&format!("sessions/{id}/rewind"), preview);
+    assert_eq!(hub.wait_for_status(&id, "failed")["error"]["kind"], "budget");
     hub.tell(&id, "stop");
     hub.post(&format!("sessions/{id}/budget"), json!({"scope": "session", "tokens": 45_000}));
-    hub.finished(&id, 2);
+    hub.finished(&id, 3);
     hub.post(&format!("sessions/{id}/budget"), json!({"scope": "session", "usd": 9}));
-    let events = hub.finished(&id, 3);
+    let events = hub.finished(&id, 4);
     assert_eq!(
         of_type(&events, "budget_reached")[2]["limit"],
         json!({"tokens": 45_000, "usd": 9.0})

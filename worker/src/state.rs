@@ -172,7 +172,7 @@ impl State {
                 self.step = seq;
                 if let Some(Resumed { context, kept, scale, summary }) = conversation {
                     (self.summary, self.kept) = (summary, kept);
-                    self.context = Context::of(context, scale);
+                    (self.context, self.is_over_budget) = (Context::of(context, scale), false);
                 }
             }
             Event::Forked { from, .. } => {
@@ -278,7 +278,8 @@ impl State {
             self.spent.request = Spend::default();
         }
         self.hear(queued.clone());
-        (self.spent.run, self.is_over_budget) = Default::default();
+        self.spent.run = Spend::default();
+self.is_over_budget &= queued.input.action.is_rewind();
         let Queued { input, events: asked, .. } = queued;
         self.run = Some(Run { asked, started: seq, input, chosen: self.chosen.clone() });
     }
@@ -292,9 +293,13 @@ impl State {
 
     fn finish_run(&mut self, RunFinished { outcome, error, .. }: RunFinished) {
         let kind = error.map(|error| error.kind);
+        let action = self.run.take().map(|run| run.input.action);
+        if action.as_ref().is_some_and(Action::is_rewind) {
+            return;
+        }
         self.context.was_rejected =
             matches!(kind, Some(FailureKind::InvalidRequest | FailureKind::ContextOverflow));
-        let was_answering = self.run.take().is_some_and(|run| !run.input.action.is_upkeep());
+        let was_answering = action.is_some_and(|action| !action.is_upkeep());
         self.is_over_budget = was_answering && kind == Some(FailureKind::Budget);
         match outcome {
             Outcome::Completed if was_answering => {

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 use simplex_schemas::{
-    event::{Event, FailureKind, ModelInUse, Sandbox, Spend},
+    event::{Event, ModelInUse, Sandbox, Spend},
     id::Seq,
     record::{Entry, Head, Record},
     text,
@@ -115,9 +115,9 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
     match event {
         // A worker that resumes by itself makes its own input.
         Event::Input(input) => db.execute(
-            "INSERT INTO outbox (log, id, unfinished) VALUES (?, ?, ?)
-             ON CONFLICT (log, id) DO UPDATE SET input = NULL",
-            params![log, input.id.as_str(), input.action.is_request()],
+            "INSERT INTO outbox (log, id, unfinished, is_rewind) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (log, id) DO UPDATE SET input = NULL, is_rewind = ?4",
+            params![log, input.id.as_str(), input.action.is_request(), input.action.is_rewind()],
         ),
         Event::RunStarted { input, .. } | Event::Steered { input, .. } => db.execute(
             "UPDATE outbox SET unfinished = ?, queued = NULL WHERE log = ? AND id = ?",
@@ -139,11 +139,16 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
         Event::RunFinished(finished) => {
             leases::release(db, log)?;
             let sql = "UPDATE outbox SET unfinished = 0 WHERE log = ? AND id = ?";
-            db.execute(sql, params![log, finished.input.as_str()])?;
-            let error = finished.error.as_ref().filter(|error| error.kind != FailureKind::Rewind);
-            let sql = "UPDATE sessions SET run_error = ?, updated = ? WHERE log = ?";
-            db.execute(sql, params![error.map(to_json), now(), log])
+            let (id, error) = (finished.input.as_str(), finished.error.as_ref().map(to_json));
+            let ended = db.execute(sql, params![log, id])?;
+            let sql = "UPDATE sessions SET run_error = ?1, updated = ?2 WHERE log = ?3
+                AND NOT EXISTS (SELECT 1 FROM outbox WHERE log = ?3 AND id = ?4 AND is_rewind)";
+            Ok(ended + db.execute(sql, params![error, now(), log, id])?)
         }
+        Event::Rewound { conversation: Some(_), .. } => db.execute(
+            "UPDATE sessions SET run_error = NULL, updated = ? WHERE log = ?",
+            params![now(), log],
+        ),
         Event::ApprovalRequested(approval) => db.execute(
             "INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)",
             params![log, approval.id.as_str(), to_json(approval)],

@@ -60,6 +60,7 @@ const FORMAT: Format = Format {
             id TEXT NOT NULL, input TEXT,
             queued TEXT, -- a request as it now stands, without images, until it begins
             unfinished INTEGER NOT NULL, -- 1 for a queued request, 2 for the running one
+            is_rewind INTEGER NOT NULL DEFAULT 0,
             UNIQUE (log, id));
         CREATE INDEX undelivered ON outbox (log, number) WHERE input IS NOT NULL;
         CREATE INDEX unfinished ON outbox (log, number) WHERE unfinished;

@@ -138,6 +138,11 @@ impl Action {
         matches!(self, Self::Compact { .. } | Self::Rewind(_))
     }
 
+    /// Its run leaves the outcome of the request before it standing.
+    pub fn is_rewind(&self) -> bool {
+        matches!(self, Self::Rewind(_))
+    }
+
     /// Makes the changes of an `Edit` to this message.
     pub fn edit(&mut self, new_text: Option<String>, new_delivery: Option<Delivery>) {
         if let Self::Message { text, delivery, .. } = self {
