@@ -16,10 +16,31 @@ pub fn real(path: &Path) -> PathBuf {
     real_with(path, &|at| fs::read_link(at).ok())
 }
 
+/// As `real_with`, for many paths. Neighbours in one folder resolve it once.
+pub fn all_real(
+    paths: impl IntoIterator<Item = PathBuf>,
+    link: impl Fn(&Path) -> Option<PathBuf>,
+) -> impl Iterator<Item = PathBuf> {
+    let mut last = (PathBuf::new(), PathBuf::new());
+    paths.into_iter().map(move |path| {
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else {
+            return real_with(&path, &link);
+        };
+        if last.0.as_os_str() != folder.as_os_str() {
+            last = (folder.to_owned(), real_with(folder, &link));
+        }
+        real_from(last.1.clone(), name.as_ref(), &link)
+    })
+}
+
 /// As `real`, where `link` tells which paths are symlinks.
 pub fn real_with(path: &Path, link: &dyn Fn(&Path) -> Option<PathBuf>) -> PathBuf {
+    real_from(PathBuf::new(), path, link)
+}
+
+fn real_from(at: PathBuf, path: &Path, link: &dyn Fn(&Path) -> Option<PathBuf>) -> PathBuf {
     // Half-resolved, it could pass for a path that it does not lead to.
-    follow(PathBuf::new(), path, link, &mut 0).unwrap_or("/dev/null/too-many-links".into())
+    follow(at, path, link, &mut 0).unwrap_or("/dev/null/too-many-links".into())
 }
 
 fn follow(

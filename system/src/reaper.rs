@@ -82,8 +82,10 @@ fn start(
     let mut line = String::new();
     orders.read_line(&mut line)?;
     let Order { program, arguments, cwd, env } = serde_json::from_str(&line)?;
+    // Here and not by `Command`, which in a static binary would copy the whole process for it.
+    unistd::chdir(&cwd)?;
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(cwd).envs(env);
+    command.args(arguments).envs(env);
     command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
     if has_terminal {
         let take_terminal = || {

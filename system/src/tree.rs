@@ -66,9 +66,12 @@ impl Tree {
                 let (ours, theirs) = terminal()?;
                 (ours.try_clone()?, theirs.try_clone()?, Some(ours), theirs)
             } else {
-                let ((output, written), (read, input)) = (io::pipe()?, io::pipe()?);
+                let (output, written) = io::pipe()?;
                 match stdin {
-                    Stdin::Pipe => (output.into(), written.into(), Some(input.into()), read.into()),
+                    Stdin::Pipe => {
+                        let (read, input) = io::pipe()?;
+                        (output.into(), written.into(), Some(input.into()), read.into())
+                    }
                     _ => (output.into(), written.into(), None, File::open("/dev/null")?.into()),
                 }
             };

@@ -87,6 +87,7 @@ def parse_options() -> argparse.Namespace:
     add("--steps", type=int, default=200, help="shell steps in a run (%(default)s)")
     add("--long-runs", type=int, default=9, help="runs of `compaction` (%(default)s)")
     add("--long-steps", type=int, default=5000, help="steps for `compaction` (%(default)s)")
+    add("--files", type=int, default=100_000, help="files for `workspace` (%(default)s)")
     add("--bytes", type=int, default=2048, help="output of each step (%(default)s)")
     add("--deltas", type=int, default=50_000, help="deltas in the stream (%(default)s)")
     add("--timeout", type=float, default=180, help="seconds allowed for one run (%(default)s)")

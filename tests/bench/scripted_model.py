@@ -15,6 +15,7 @@ each one an id of its own:
     [[script a6 steps 9 rows=32]]          each call prints 32 rows of 64 bytes, all different
     [[script a7 steps 9 rows=1 searches=2]]  then two `history_search` calls for early rows
     [[script a8 steps 9 hold=3,9]]         the replies after steps 3 and 9 wait
+    [[script a9 steps 9 files=2]]          each call adds a line to two files
 
 While a reply waits, `GET /held` answers 200, and `POST /release` lets it go.
 

@@ -105,7 +105,10 @@ fn a_run_goes_on_while_its_host_is_cut_off_and_the_hub_reattaches() {
     assert_eq!(fields(&events, "run_finished", "text"), ["first", "second"]);
     assert_eq!(
         results(&events),
-        [format!("ok: {FROM_NETWORK}{}\nwaiting\n[exit status 0]", site.path("home/it's here").display())]
+        [format!(
+            "ok: {FROM_NETWORK}{}\nwaiting\n[exit status 0]",
+            site.path("home/it's here").display()
+        )]
     );
     assert!(site.files_with("", "sk-only-in-memory").is_empty());
     assert_eq!(fs::read_dir(site.path("home/.simplex/hub-workers/.bin")).unwrap().count(), 1);

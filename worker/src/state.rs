@@ -279,7 +279,7 @@ impl State {
         }
         self.hear(queued.clone());
         self.spent.run = Spend::default();
-self.is_over_budget &= queued.input.action.is_rewind();
+        self.is_over_budget &= queued.input.action.is_rewind();
         let Queued { input, events: asked, .. } = queued;
         self.run = Some(Run { asked, started: seq, input, chosen: self.chosen.clone() });
     }

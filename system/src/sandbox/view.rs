@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use simplex_schemas::{event::Tier, security::Mount};
 
 use super::usual;
-use crate::{files, links::real};
+use crate::{
+    files,
+    links::{self, real},
+};
 
 /// It holds for a path and all below it, as far as the next path that has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,8 +117,8 @@ impl View {
         access: Access,
         applies: impl Fn(&Self, &Path) -> bool,
     ) {
-        for path in paths.into_iter().filter(|path| path.is_absolute()) {
-            let path = real(&path);
+        let absolute = paths.into_iter().filter(|path| path.is_absolute());
+        for path in links::all_real(absolute, |at| fs::read_link(at).ok()) {
             if applies(self, &path) {
                 self.rules.insert(path, access);
             }

@@ -22,10 +22,15 @@ class Session:
     """A session, driven through the API and followed through its event stream."""
 
     def __init__(
-        self, harness: Harness, url: str, launch: str = "local", worker: str = "scripted"
+        self,
+        harness: Harness,
+        url: str,
+        launch: str = "local",
+        worker: str = "scripted",
+        workspace: str | None = None,
     ) -> None:
         self._harness, self._url = harness, url
-        body = {"launch": launch, "worker": worker, "approval": "approve"}
+        body = {"launch": launch, "worker": worker, "approval": "approve", "workspace": workspace}
         created = request(url, "/api/sessions", body, token=HUB_TOKEN)
         self._path = f"/api/sessions/{created['id']}"
         self.events = self.subscribe()

@@ -20,6 +20,7 @@ from comparison.harness import Harness, new_prompt
 from comparison.long_session import measure_container, measure_long_session
 from comparison.processes import Memory
 from comparison.report import show
+from comparison.workspace import measure_workspace
 
 median = statistics.median
 
@@ -166,6 +167,7 @@ MEASUREMENTS = {
     "server": measure_server,
     "kill": measure_kill,
     "long": measure_long_session,
+    "workspace": measure_workspace,
     "container": measure_container,
     "compaction": measure_compaction,
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 MARKER = re.compile(
     r"\[\[script ([\w-]+) (?:answer|(steps|stream) (\d+))"
-    r"((?: (?:bytes|rows|sleep|searches)=\d+| hold=\d+(?:,\d+)*)*)\]\]"
+    r"((?: (?:bytes|rows|sleep|searches|files)=\d+| hold=\d+(?:,\d+)*)*)\]\]"
 )
 
 ROW = "row %08d has hash %016x, parent %016x"  # 64 bytes with its newline
@@ -34,6 +34,7 @@ class Script:
     rows: int = 0
     sleep_s: int = 0
     searches: int = 0
+    files: int = 0
     holds: tuple[int, ...] = ()
 
     @classmethod
@@ -48,6 +49,7 @@ class Script:
             rows=int(options.get("rows", 0)),
             sleep_s=int(options.get("sleep", 0)),
             searches=int(options.get("searches", 0)),
+            files=int(options.get("files", 0)),
             holds=tuple(map(int, options["hold"].split(","))) if "hold" in options else (),
         )
 
@@ -58,6 +60,7 @@ class Script:
         """The step's command: builtins only (but for `sleep`), so it costs one shell."""
         parts = [f"sleep {self.sleep_s}"] if self.sleep_s else []
         parts.append(f"echo step-{step}")
+        parts += [f"echo {self.id} {step} >> made-{number}" for number in range(self.files)]
         if lines := self._padding():
             numbers = " ".join(line.lstrip("0") for line in lines)
             parts.append(f"printf '%0{len(lines[0])}d\\n' {numbers}")

@@ -79,7 +79,8 @@ fn find(places: &Arc<Places>, sensitive: &Paths) -> Vec<PathBuf> {
     let folders = walker.build().flatten().take(MAX_FOLDERS);
     let entries =
         folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
-    let roots = entries.map(|entry| entry.path()).filter(|path| sensitive.has(path));
+    let likely = entries.map(|entry| entry.path()).filter(|path| sensitive.may_have(path));
+    let roots = likely.chain([places.view.workspace.clone()]).filter(|path| sensitive.has(path));
     let all =
         roots.flat_map(|root| WalkBuilder::new(root).standard_filters(false).build().flatten());
     all.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).take(MAX_FILES).collect()

@@ -68,8 +68,19 @@ impl Paths {
         is_in(&self.full, path.strip_prefix("/").unwrap_or(path))
     }
 
+    /// A quick test for a walk of the workspace, which has already tried the folders above.
+    pub fn may_have(&self, path: &Path) -> bool {
+        let lists = |patterns: &Gitignore, root: &Path| {
+            path.strip_prefix(root).is_ok_and(|rest| patterns.matched(rest, true).is_ignore())
+        };
+        lists(&self.relative, &self.workspace) || lists(&self.full, "/".as_ref())
+    }
+
     /// Outside the workspace, a bare name such as `.env` still matches.
     pub fn has(&self, path: &Path) -> bool {
+        if self.full.is_empty() && self.relative.is_empty() {
+            return false;
+        }
         self.has_by_full_path(path)
             || match path.strip_prefix(&self.workspace) {
                 Ok(inside) => is_in(&self.relative, inside),

@@ -293,15 +293,15 @@ impl Rules {
             );
         }
         for part in &parts {
-            let paths: Vec<_> = part.paths.iter().map(|path| self.places.resolve(path)).collect();
+            let paths = self.places.resolve_all(&part.paths);
             let gap = exposed.clone().or_else(|| self.gap(part, &paths).map(String::from));
             let changes = no_undo.clone().filter(|_| !only_looks(part));
             weigh(finding, Deed::Run { line: &part.line, plain: &part.plain }, gap, changes);
             for path in paths {
                 let writes = matches!(part.kind, Kind::Write);
                 self.weigh(finding, Deed::Names { path: &path, writes }, means, None);
-                let can_read = *rights == Rights::Full || !self.places.access(&path).is_hidden();
-                if !writes && self.sensitive.has(&path) && can_read && path.is_file() {
+                let can_read = || *rights == Rights::Full || !self.places.access(&path).is_hidden();
+                if !writes && path.is_file() && self.sensitive.has(&path) && can_read() {
                     finding.sensitive.push(path);
                 }
             }

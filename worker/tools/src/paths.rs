@@ -19,8 +19,16 @@ pub struct Places {
 impl Places {
     /// The path without symlinks, by the name that it has in the sandbox.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        let link = |at: &Path| fs::read_link(self.stored(at, false)).ok();
-        links::real_with(&files::resolve(&self.view.workspace, path), &link)
+        links::real_with(&files::resolve(&self.view.workspace, path), &|at| self.link(at))
+    }
+
+    /// As `resolve`, for full paths.
+    pub fn resolve_all(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        links::all_real(paths.iter().cloned(), |at| self.link(at)).collect()
+    }
+
+    fn link(&self, at: &Path) -> Option<PathBuf> {
+        fs::read_link(self.stored(at, false)).ok()
     }
 
     /// Where that is on the machine. A file that `is_new` need not be there yet.
