@@ -155,6 +155,7 @@ fn a_wrong_policy_or_setting_stops_the_start_and_names_its_line() {
         ("rules:\n  - {decision: deny, host: 'https://a.test/'}", "is no host"),
         ("rules:\n  - {decision: deny, read: '[a'}", "rules.0.read: error parsing glob"),
         ("rules:\n  - {decision: deny, tool: bash}", "there is no tool `bash`"),
+        ("# To do", "the policy is empty"),
         ("extends: mine", "goes round in a circle"),
         ("extends: strickt", "mine.yaml:1: extends: there is no policy `strickt`"),
         ("version: 2\nnew: 1", "for a newer Simplex"),

@@ -72,6 +72,10 @@ impl PolicyFile {
         for _ in 0..MAX_DEPTH {
             let Keys { extends, sensitive, rules, read_only: own, .. } =
                 std::mem::take(&mut self.keys);
+            if extends.is_none() && own.is_none() && sensitive.is_empty() && rules.is_empty() {
+                let why = "the policy is empty. Start it with `extends: default`.";
+                return Err(self.document.problem(&["rules"], why));
+            }
             read_only = read_only.or(own);
             // A later pattern overrides an earlier one.
             policy.sensitive.splice(..0, sensitive);
