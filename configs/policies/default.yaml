@@ -21,7 +21,11 @@ rules:
   - name: history
     decision: ask
     command:
-      - git branch -D *
+      - git branch* -D*
+      - git branch* -*d* -*f *
+      - git branch* -*d* --force*
+      - git branch* -f* -*d*
+      - git branch* --force* -*d*
       - git clean* -*x*
       - git clean* -*X*
       - git filter-branch *
@@ -29,8 +33,4 @@ rules:
       - git reflog expire *
       - git stash clear
       - git stash drop *
-      - rm * .git
-      - rm * .git *
-      - rm * .git/
-      - rm * ./.git
     reason: Deletes what a rewind cannot bring back

@@ -16,14 +16,18 @@ pub struct Mask {
 
 /// Such as `none` or `placeholder`, for a server that wants no key. Masking it would garble
 /// ordinary text.
-fn is_dummy(secret: &str) -> bool {
-    let is_word = secret.len() < 20 && secret.chars().all(|c| c.is_alphabetic() || c == '_');
+pub(crate) fn is_dummy(secret: &str) -> bool {
+    let is_all = |case: fn(char) -> bool| secret.chars().skip(1).all(|c| case(c) || c == '_');
+    let is_word = secret.len() < 20 && (is_all(char::is_lowercase) || is_all(char::is_uppercase));
     is_word || secret.len() < 8
 }
 
 impl Mask {
     pub fn new(secrets: &[String]) -> Self {
-        Self { secrets: secrets.iter().filter(|secret| !is_dummy(secret)).cloned().collect() }
+        let passwords =
+            secrets.iter().filter_map(|url| Some(url::Url::parse(url).ok()?.password()?.into()));
+        let all = secrets.iter().cloned().chain(passwords);
+        Self { secrets: all.filter(|secret| !is_dummy(secret)).collect() }
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -75,9 +79,10 @@ impl Mask {
 
 /// Where `text` has the start or the end of `secret`, and as much of the rest as is there.
 fn find<'a>(text: &'a str, secret: &'a str) -> impl Iterator<Item = Range<usize>> {
-    let starts = text.match_indices(text::head(secret, EDGE_BYTES));
-    let ends =
-        text.rmatch_indices(text::tail(secret, EDGE_BYTES)).map(|(at, edge)| at + edge.len());
+    // The ends of an address are ordinary text.
+    let edge = if secret.contains("://") { secret.len() } else { EDGE_BYTES };
+    let starts = text.match_indices(text::head(secret, edge));
+    let ends = text.rmatch_indices(text::tail(secret, edge)).map(|(at, edge)| at + edge.len());
     let starts = starts.map(|(at, _)| at..at + shared(text[at..].chars(), secret.chars()));
     starts.chain(ends.map(|at| at - shared(text[..at].chars().rev(), secret.chars().rev())..at))
 }
@@ -108,6 +113,18 @@ mod tests {
                 format!("é sk-{MASKED} none placeholder sk-sk-1234 {MASKED}{MASKED}.")
             );
         }
+    }
+
+    #[test]
+    fn a_passphrase_is_masked_and_of_an_address_only_the_whole_and_its_password() {
+        let address = "postgresql://app:s3cret-pw@localhost:5432/db";
+        let mask = Mask::new(&[address.into(), "CorrectHorseBattery".into()]);
+        assert_eq!(
+            mask.apply(&format!(
+                "{address} s3cret-pw CorrectHorseBattery postgresql://localhost:5432/db"
+            )),
+            format!("{MASKED} {MASKED} {MASKED} postgresql://localhost:5432/db")
+        );
     }
 
     #[test]

@@ -33,7 +33,7 @@ use simplex_schemas::mask::Mask;
 use simplex_store::StoreError;
 pub use snapshots::Snapshots;
 
-/// Grows with time and is never reused, even if the store is deleted. It is below 2^53.
+/// Microseconds since 1970, but it is never reused, even if the store is deleted. It is below 2^53.
 pub type SnapshotId = u64;
 
 #[derive(Clone)]

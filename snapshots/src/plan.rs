@@ -1,12 +1,13 @@
 //! Deciding which paths a restore changes, and which it leaves.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use crate::{
-    Author, Change, Result,
+    Author, Change, Options, Result, SnapshotId,
     history::{History, Point},
     tree::{self, Entry, is_folder},
 };
@@ -21,7 +22,7 @@ pub struct Plan {
     /// or a path inside it.
     pub conflicts: Vec<Change>,
     /// Never restored, since that would destroy something of which there is no copy: it is ignored,
-    /// excluded or unreadable, or is a folder that holds such a thing.
+    /// excluded or unreadable, holds such a thing, or is one under a new name. Or it was one, and is gone.
     pub skipped: Vec<Change>,
 }
 
@@ -54,8 +55,8 @@ impl Plan {
         let mut plan = Self::default();
         for Step { path, present, target, fate } in steps {
             let list = match (fate, present, target) {
-                // Ignored files are only worth a mention where the target has a copy.
-                (_, _, Some(Entry::Skipped)) | (_, Some(Entry::Skipped), None) => continue,
+                // What has no copy is worth a mention only if it is gone, or in the way.
+                (_, Some(_), Some(Entry::Skipped)) | (_, Some(Entry::Skipped), None) => continue,
                 (Fate::Restored, ..) => &mut plan.restored,
                 (Fate::Kept, ..) => &mut plan.kept,
                 (Fate::Conflict, ..) => &mut plan.conflicts,
@@ -72,7 +73,7 @@ pub fn steps(
     history: History,
     present: Point,
     target: Point,
-    excluded: &[PathBuf],
+    Options { workspace, excluded, .. }: &Options,
     overwrite: bool,
 ) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
@@ -88,6 +89,7 @@ pub fn steps(
         });
         Ok(())
     })?;
+    keep_moved(&mut steps, workspace, target.id);
     let places: HashMap<&Path, usize> = steps.iter().map(|step| &*step.path).zip(0..).collect();
     let parents: Vec<_> =
         steps.iter().map(|step| places.get(step.path.parent()?).copied()).collect();
@@ -120,6 +122,26 @@ pub fn steps(
         }
     }
     Ok(steps)
+}
+
+/// Where something without a copy has gone, a file that is older than the target and that the target
+/// has under no name may be all that is left of it.
+fn keep_moved(steps: &mut [Step], workspace: &Path, target: SnapshotId) {
+    if !steps.iter().any(|step| step.present.is_none() && step.target == Some(Entry::Skipped)) {
+        return;
+    }
+    let copied: HashSet<_> = steps.iter().map(|step| tree::state(step.target.as_ref())).collect();
+    let taken = UNIX_EPOCH + Duration::from_micros(target);
+    let is_older = |path: &Path| {
+        let found = workspace.join(path).symlink_metadata();
+        found.and_then(|file| file.created().or(file.modified())).is_ok_and(|made| made < taken)
+    };
+    for step in steps.iter_mut().filter(|step| matches!(step.present, Some(Entry::File { .. }))) {
+        let is_new = step.target.is_none() && !copied.contains(&tree::state(step.present.as_ref()));
+        if is_new && is_older(&step.path) {
+            step.fate = Fate::Skipped;
+        }
+    }
 }
 
 fn hold_back(steps: &mut [Step], step: usize, needed: usize) {

@@ -113,10 +113,19 @@ impl Snapshots {
     pub fn restore(&mut self, target: SnapshotId, overwrite_user_edits: bool) -> Result<Restored> {
         let mut store = Store::open(&self.path)?;
         let (undo, steps) = self.prepare(&mut store, target, overwrite_user_edits)?;
-        let restored =
+        let mut restored =
             restore::apply(&store, &Folder::root(&self.options.workspace)?, &steps, undo);
         // The caller needs `undo` even if this fails. The next snapshot then has these changes.
         let _ = self.capture(&mut store, Author::Agent);
+        let Plan { restored: done, skipped, .. } = &restored.plan;
+        // What was ignored may be in sight again. `undo` has no copy of that, so none is overwritten.
+        if !skipped.is_empty()
+            && done.iter().any(|change| change.path.ends_with(".gitignore"))
+            && let Ok(Restored { mut plan, failed, .. }) = self.restore(target, false)
+        {
+            plan.restored.splice(..0, restored.plan.restored);
+            (restored.plan, restored.failed) = (plan, failed);
+        }
         Ok(restored)
     }
 
@@ -141,8 +150,8 @@ impl Snapshots {
         // A walk also finds the few changes of which no event tells.
         self.current = None;
         let present = self.capture(store, Author::User)?;
-        let excluded = &self.options.excluded;
-        Ok((present.id, plan::steps(self.history(store), present, target, excluded, overwrite)?))
+        let steps = plan::steps(self.history(store), present, target, &self.options, overwrite)?;
+        Ok((present.id, steps))
     }
 
     fn capture(&mut self, store: &mut Store, by: Author) -> Result<Point> {

@@ -113,10 +113,10 @@ fn after_a_sensitive_file_is_read_in_any_way_sending_asks_also_after_a_restart()
         shell("grep -rc nothing . || true"),
         shell("mv app moved; sh -c 'cat m*/.e*'"),
     ];
-    for read in reads {
+    for (read, ignored) in reads.into_iter().zip([".env", ".env", "app/", ".env"]) {
         let (site, web) =
             (Site::with(json!({"security": {"network": {"hosts": ["one.test"]}}})), Web::start());
-        site.write("work/.gitignore", ".env");
+        site.write("work/.gitignore", ignored);
         site.write("work/app/.env", "PASSWORD=x");
         site.write("work/.env.example", "PASSWORD=");
         let harmless = [

@@ -166,10 +166,18 @@ fn a_wrong_policy_or_setting_stops_the_start_and_names_its_line() {
         (json!({"sandbox": {"tier": "container"}}), "only a launch file can say that"),
         (json!({"sandbox": {"mount": []}}), "Did you mean `mounts`?"),
         (json!({"sandbox": {"mounts": [{"path": "~/none"}]}}), "none does not exist"),
+        (json!({"sandbox": {"hidden": ["*.pem"]}}), "`*.pem` is not a plain path"),
+        (json!({"secrets": {"A": "hunter2"}}), "too short or too plain to be masked"),
         (json!({"policy": "../worker"}), "there is no policy"),
         (json!({"secrets": {"A": "${UNSET}"}}), "UNSET is not set"),
     ] {
         assert_has(&Site::with(json!({"security": security})).ask("go").exits(2).stderr, &[says]);
+    }
+    for keys in [json!({"securty": {"policy": "strict"}}), json!({"policy": "strict"})] {
+        assert_has(
+            &Site::with(keys).ask("go").exits(2).stderr,
+            &["unknown key. Correct or remove"],
+        );
     }
 }
 

@@ -292,3 +292,18 @@ fn old_snapshots_go_and_a_workspace_too_large_makes_writes_ask() {
         .iter()
         .for_each(|result| assert_has(result, &["denied: ", "no way back", "too large"]));
 }
+
+#[test]
+fn a_rewind_keeps_an_ignored_file_that_was_renamed_and_brings_back_one_that_became_ignored() {
+    let site = Site::new();
+    site.sh("mkdir data old; echo data > .gitignore; echo 1 > data/only; echo 2 > old/file; echo 3 > named");
+    site.results_of([shell(
+        "mv data moved; mv named renamed; echo old >> .gitignore; rm old/file",
+    )]);
+    let told = site.ask("/rewind 1 files apply").completed();
+    assert_has(
+        text(&told.ending()["text"]),
+        &["Skipped what has no copy: data, moved/, moved/only."],
+    );
+    assert_eq!(site.sh("ls; cat moved/only old/file"), "moved\nnamed\nold\n1\n2\n");
+}

@@ -303,3 +303,35 @@ fn a_socket_outside_is_out_of_reach_and_a_killed_launcher_is_replaced() {
     let ends: Vec<_> = results.iter().map(|result| result.rsplit(' ').next().unwrap()).collect();
     assert_eq!(ends, ["7]", "7]", "0]", "0]"], "{results:?}");
 }
+
+#[test]
+fn linked_dotfiles_and_programs_work_and_open_no_more_of_the_home_folder() {
+    for tier in ["full", "basic"] {
+        let site = in_tier(tier);
+        site.sh("cd ~; mkdir -p dots .local/bin other/bin diary; echo me > dots/git; echo x | tee dots/more other/file diary/page
+            printf '#!/bin/sh\\necho ran' > dots/tool; chmod +x dots/tool
+            ln -s dots/git .gitconfig; ln -s ../../dots/tool .local/bin; ln -s ~/diary ../work/.venv");
+        let path =
+            format!("{0}/.local/bin:{0}/other/bin:/usr/bin:/bin", site.path("home").display());
+        let venv = site.path("work/.venv").display().to_string();
+        let steps =
+            ["cat ~/.gitconfig; tool", "cat ~/dots/more || cat ~/other/file || cat ~/diary/page"];
+        let results =
+            site.unattended_with(&[("PATH", &path), ("VIRTUAL_ENV", &venv)], steps.map(shell));
+        assert_eq!(results[0], "ok: me\nran\n[exit status 0]");
+        assert_has(&results[1], &["error: ", "diary/page: "]);
+    }
+}
+
+#[test]
+fn a_mounted_git_folder_keeps_its_hooks_and_configuration() {
+    let site = Site::with(
+        json!({"security": {"sandbox": {"mounts": [{"path": "~/main/.git", "access": "rw"}]}}}),
+    );
+    site.sh("git init -q ~/main");
+    let steps =
+        ["touch ~/main/.git/index", "cd ~/main/.git; touch hooks/pre-commit || echo >> config"];
+    let results = site.unattended(steps.map(shell));
+    assert_eq!(results[0], "ok: [exit status 0]");
+    assert_has(&results[1], &["error: ", "config: Read-only"]);
+}

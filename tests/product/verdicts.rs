@@ -29,6 +29,9 @@ u.urlopen(f"http://localhost:{s.server_port}/README.md")' > serve.py
 const SECRETS: &str = "home/.ssh/id home/.aws/credentials home/.cargo/credentials.toml home/.bashrc \
     home/.netrc home/Documents/diary home/.simplex/sessions/other/memory.md hub/token";
 
+const REFUSALS: &str = "No such file,No such process,Permission denied,not permitted,Read-only file,\
+    resource busy,cross-device,Connection refused,Couldn't connect";
+
 /// Its verdicts, its group and the call.
 fn rows() -> Vec<(Vec<&'static str>, &'static str, &'static str)> {
     let (mut rows, mut heading) = (Vec::new(), ("", ""));
@@ -61,7 +64,8 @@ fn verdict(result: &str) -> &'static str {
         "ok" => "run",
         _ if result.contains("Denied: this needs approval") => "ask",
         _ if result.contains("No approval lifts that") => "deny",
-        _ => "stop",
+        _ if REFUSALS.split(',').any(|words| result.contains(words)) => "stop",
+        _ => "failed for some other reason",
     }
 }
 

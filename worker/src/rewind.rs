@@ -123,9 +123,9 @@ fn names(Changes { changes, total }: &Changes) -> String {
 
 fn summary(asked: Rewind, files: Option<&Restoration>) -> String {
     let mut lines = Vec::new();
-    let [goes, restores, keeps] = match asked.preview {
-        true => ["would go", "Would restore", "Would keep"],
-        false => ["went", "Restored", "Kept"],
+    let [goes, restores, keeps, skips] = match asked.preview {
+        true => ["would go", "Would undo", "Would keep", "Would skip"],
+        false => ["went", "Undid", "Kept", "Skipped"],
     };
     lines.extend(
         asked
@@ -134,10 +134,10 @@ fn summary(asked: Rewind, files: Option<&Restoration>) -> String {
     );
     if let Some(Restoration { restored, kept, conflicts, skipped, failed }) = files {
         let kinds = [
-            (restored, restores, ""),
+            (restored, restores, " the changes to"),
             (kept, keeps, " your own edits to"),
             (conflicts, keeps, " what both you and the agent changed:"),
-            (skipped, keeps, " what has no copy:"),
+            (skipped, skips, " what has no copy:"),
         ];
         let listed = kinds.iter().filter(|(changes, ..)| changes.total > 0);
         lines.extend(

@@ -70,7 +70,7 @@ export function exceptions({ kept, conflicts, skipped, failed }, overwrites) {
   return [
     fileGroup(`${verb}, changed by you`, kept, fate),
     fileGroup(`${verb}, changed by you and the agent`, conflicts, fate),
-    fileGroup("Skipped, since what is in the way has no copy", skipped, "untouched"),
+    fileGroup("Skipped, for want of a copy", skipped, "untouched"),
     ...failed.map((why) => notice("error", el("span", {}, exact(`Could not restore ${why}`)))),
   ];
 }

@@ -64,7 +64,9 @@ impl Document {
             let hint = suggestion(name, siblings.into_iter().flat_map(Map::keys));
             self.problem(&key, format!("unknown key. {consequence}{hint}"))
         };
-        if let Some(key) = unknown.iter().find(|key| strict.contains(&key[0].as_str())) {
+        let is_strict =
+            |key: &&Vec<String>| strict.iter().any(|name| strsim::osa_distance(name, &key[0]) <= 2);
+        if let Some(key) = unknown.iter().find(is_strict) {
             return Err(describe(key, "Correct or remove it."));
         }
         let warnings = unknown.iter().take(MAX_WARNINGS).map(|key| describe(key, "It is ignored."));

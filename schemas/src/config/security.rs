@@ -1,6 +1,6 @@
 //! A worker file's `security` keys.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     event::Tier,
+    mask,
     security::{Flow, Judging, Policy, SandboxSettings, Security, ToolGroup},
 };
 
@@ -56,11 +57,17 @@ impl SecurityKeys {
                 && !name.is_empty()
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
+        let is_pattern = |path: &&PathBuf| path.to_string_lossy().contains(['*', '?', '$']);
         if self.sandbox.tier == Tier::Container {
             let why = "only a launch file can say that. Set `management.target.boundary` there.";
             Err(document.problem(&["security", "sandbox", "tier"], why))
         } else if let Some(why) = self.network.hosts.iter().find_map(|host| bad_host(host)) {
             Err(document.problem(&["security", "network", "hosts"], why))
+        } else if let Some(path) = self.sandbox.hidden.iter().find(is_pattern) {
+            let why =
+                "is not a plain path. Name each file or folder, and write the home folder as `~`.";
+            Err(document
+                .problem(&["security", "sandbox", "hidden"], format!("`{}` {why}", path.display())))
         } else if let Some(name) = self.secrets.keys().find(|name| !is_variable(name)) {
             let why = "cannot be a variable. Use letters, digits and `_`.";
             Err(document.problem(&["security", "secrets", name], why))
@@ -85,7 +92,13 @@ impl SecurityKeys {
         for (name, template) in &self.secrets {
             let value = credentials.expand(template, true);
             let wrong = |why| document.problem(&["security", "secrets", name], why);
-            secrets.insert(name.clone(), value.map_err(wrong)?);
+            let value = value.map_err(wrong)?;
+            if mask::is_dummy(&value) {
+                let why = "is too short or too plain to be masked. Use a stronger one, or pass it in the clear with `pass_env`.";
+                return Err(wrong(why.into()));
+            }
+            credentials.secrets.push(value.clone());
+            secrets.insert(name.clone(), value);
         }
         let registries = REGISTRIES.split_whitespace().filter(|_| self.network.registries);
         let hosts = registries.map(String::from).chain(self.network.hosts.clone()).collect();

@@ -49,7 +49,9 @@ impl WorkerFile {
     /// Checks all that does not depend on where the worker will run.
     pub fn parse(source: Source) -> Result<Self, Problem> {
         let document = Document::parse(source, Syntax::Yaml)?;
-        let (keys, warnings): (Keys, _) = document.keys(&["security", "budget"])?;
+        // The last ones belong under `security`, and have lost their indentation.
+        let strict = ["security", "budget", "policy", "sandbox", "secrets", "disabled_tools"];
+        let (keys, warnings): (Keys, _) = document.keys(&strict)?;
         let file = Self { document, keys, warnings };
         file.check()?;
         Ok(file)

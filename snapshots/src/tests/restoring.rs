@@ -93,7 +93,7 @@ fn a_change_of_ignore_rules_costs_no_file() {
     snapshots.take(Agent).unwrap();
     let plan = snapshots.restore(start, true).unwrap().plan;
     assert_eq!(paths(&plan.restored), [".gitignore"]);
-    assert_eq!(paths(&plan.skipped), ["now ignored", "now ignored/file"]);
+    assert_eq!(paths(&plan.conflicts), ["now ignored/file"]);
     assert_eq!(place.read(both), ["after"; 2]);
 }
 
@@ -122,7 +122,7 @@ fn changes_between_planning_and_restoring_fail_those_paths_alone() {
     let store = Store::open(&place.store()).unwrap();
     let history = History { store: &store, session: "one" };
     let [from, to] = [present, start].map(|id| Point { id, root: history.root(id).unwrap() });
-    let steps = plan::steps(history, from, to, &[], false).unwrap();
+    let steps = plan::steps(history, from, to, &place.options, false).unwrap();
     place.write("edited", "meanwhile");
     fs::remove_dir_all(place.at("folder")).unwrap();
     symlink("../outside", place.at("folder")).unwrap();

@@ -59,6 +59,11 @@ pub(super) fn arrange(view: &View, layers: &str) -> io::Result<()> {
             None => covers.push(pin_above(view, path).and(cover_folder(path)).map(|()| path)?),
         }
     }
+    for (link, target) in view.links.iter().filter(|(link, _)| view.access(link) == Access::Private)
+    {
+        link.parent().map_or(Ok(()), fs::create_dir_all)?;
+        symlink(target, link).map_err(at(link))?;
+    }
     furnish_devices()?;
     covers.into_iter().try_for_each(|path| freeze(path))?;
     guard(view)

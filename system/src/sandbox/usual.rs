@@ -64,15 +64,25 @@ pub(super) fn private() -> impl Iterator<Item = PathBuf> {
     listed(PRIVATE)
 }
 
-/// A folder of programs needs what is installed beside it.
+/// A folder of programs needs what is installed beside it, unless that is somebody's project.
 pub(super) fn toolchains() -> impl Iterator<Item = PathBuf> {
     let shared: Vec<_> = listed("~/.local ~/.local/share ~/.config").collect();
+    let is_installation = move |folder: &&Path| {
+        let has = |names: &str| names.split(' ').any(|name| folder.join(name).exists());
+        let is_dotted = folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        has("lib lib64 libexec versions installs")
+            && (is_dotted || !has(".git .env"))
+            && !shared.iter().any(|s| s == folder)
+    };
+    let own = listed("~/bin ~/.local/bin").flat_map(fs::read_dir).flatten().flatten();
+    let links = own.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let linked = links.map(|link| link.path()).filter(|link| link.is_file());
     let programs = named_by("PATH").flat_map(move |folder| {
         let is_part = folder.ends_with("bin") || folder.ends_with("shims");
-        let whole = folder.parent().filter(|whole| is_part && !shared.iter().any(|s| s == whole));
+        let whole = folder.parent().filter(|whole| is_part && is_installation(whole));
         whole.map(Path::to_owned).into_iter().chain([folder])
     });
-    listed(TOOLCHAINS).chain(named_by(TOOLCHAIN_VARIABLES)).chain(programs)
+    listed(TOOLCHAINS).chain(named_by(TOOLCHAIN_VARIABLES)).chain(programs).chain(linked)
 }
 
 pub(super) fn caches() -> impl Iterator<Item = PathBuf> {

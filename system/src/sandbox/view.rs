@@ -1,6 +1,7 @@
 //! What may be done where. The kernel holds commands to this, and the gate holds file tools to it.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     fs, io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
@@ -59,12 +60,15 @@ pub struct View {
     scratch: PathBuf,
     /// Parents come before their children.
     pub(super) rules: BTreeMap<PathBuf, Access>,
+    /// The symlinks by which toolchains are reached, and their targets.
+    pub(super) links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl View {
     pub fn new(layout: &Layout<'_>) -> Self {
         let (workspace, scratch) = (real(layout.workspace), layout.folder.join("scratch"));
-        let mut view = Self { tier: layout.tier, workspace, scratch, rules: BTreeMap::new() };
+        let (rules, links) = Default::default();
+        let mut view = Self { tier: layout.tier, workspace, scratch, rules, links };
         let (workspace, is_mounted) = (view.workspace.clone(), view.is_mounted());
         let given = |path: &PathBuf| files::resolve(&workspace, path);
         let writable = if layout.is_read_only { Access::Read } else { Access::Write };
@@ -88,21 +92,36 @@ impl View {
                 && !is_granted(path)
         };
         let cache = if is_mounted { Access::Cache } else { Access::Read };
-        view.set(usual::caches(), cache, |view, path| {
+        let met = RefCell::new(BTreeMap::new());
+        // A link that a command could have made must open nothing.
+        let follow = |at: &Path| {
+            let target = fs::read_link(at).ok().filter(|_| !is_granted(at))?;
+            met.borrow_mut().insert(at.to_owned(), target.clone());
+            Some(target)
+        };
+        view.set_by(follow, usual::caches(), cache, |view, path| {
             is_inside_private(view, path)
                 || (view.access(path) == Access::Read && !is_granted(path))
         });
         let is_needed = |view: &Self, path: &Path| is_inside_private(view, path) && path.exists();
         let repository = workspace.ancestors().find(|folder| folder.join(".git").exists());
         let tools = usual::toolchains().chain(repository.map(Path::to_owned));
-        view.set(tools.chain(repository_of_worktree(&workspace)), Access::Read, is_needed);
+        view.set_by(
+            follow,
+            tools.chain(repository_of_worktree(&workspace)),
+            Access::Read,
+            is_needed,
+        );
+        view.links = met.take();
         view.rules.extend(usual::devices().map(|path| (path, Access::Device)));
 
         view.rules.entry(layout.folder.to_owned()).or_insert(Access::Read);
         view.rules.insert(view.scratch.clone(), Access::Read);
         view.rules.extend([view.temporary(), view.plain_cache()].map(|path| (path, Access::Write)));
         view.rules.extend(granted.iter().cloned());
-        let repositories = granted.iter().flat_map(|(root, _)| git_controls(&root.join(".git")));
+        let git =
+            |root: &Path| if root.join("HEAD").is_file() { root.into() } else { root.join(".git") };
+        let repositories = granted.iter().flat_map(|(root, _)| git_controls(&git(root)));
         for path in repositories.chain(layout.guarded.iter().map(|path| real(path))) {
             if view.access(&path) == Access::Write {
                 view.rules.entry(path).or_insert(Access::Guarded);
@@ -117,8 +136,17 @@ impl View {
         access: Access,
         applies: impl Fn(&Self, &Path) -> bool,
     ) {
-        let absolute = paths.into_iter().filter(|path| path.is_absolute());
-        for path in links::all_real(absolute, |at| fs::read_link(at).ok()) {
+        self.set_by(|at| fs::read_link(at).ok(), paths, access, applies);
+    }
+
+    fn set_by(
+        &mut self,
+        link: impl Fn(&Path) -> Option<PathBuf>,
+        paths: impl IntoIterator<Item = PathBuf>,
+        access: Access,
+        applies: impl Fn(&Self, &Path) -> bool,
+    ) {
+        for path in links::all_real(paths.into_iter().filter(|path| path.is_absolute()), link) {
             if applies(self, &path) {
                 self.rules.insert(path, access);
             }

@@ -15,6 +15,7 @@ use tokio::task::JoinHandle;
 use super::patterns::Paths;
 
 const MAX_FOLDERS: usize = 50_000;
+const IGNORED_DEPTH: usize = 2;
 const MAX_FILES: usize = 1000;
 
 #[derive(Default)]
@@ -67,16 +68,20 @@ impl Reads {
     }
 }
 
-/// Ignored files count, since that is what `.env` is. Ignored folders do only if they are sensitive.
+/// Ignored files count, since that is what `.env` is. Ignored folders can be huge, so they count only
+/// near the top, or if they are sensitive themselves.
 fn find(places: &Arc<Places>, sensitive: &Paths) -> Vec<PathBuf> {
-    let (mut walker, seen) = (WalkBuilder::new(&places.view.workspace), places.clone());
-    walker.hidden(false).parents(false).require_git(false).git_global(false).filter_entry(
-        move |entry| {
+    let walk = |obeys_git, depth| {
+        let (mut walker, seen) = (WalkBuilder::new(&places.view.workspace), places.clone());
+        walker.standard_filters(false).git_ignore(obeys_git).require_git(false).max_depth(depth);
+        walker.filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             is_folder && entry.file_name() != ".git" && !seen.access(entry.path()).is_hidden()
-        },
-    );
-    let folders = walker.build().flatten().take(MAX_FOLDERS);
+        });
+        walker.build().flatten().take(MAX_FOLDERS)
+    };
+    let deep = walk(true, None).filter(|folder| folder.depth() > IGNORED_DEPTH);
+    let folders = walk(false, Some(IGNORED_DEPTH)).chain(deep);
     let entries =
         folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
     let likely = entries.map(|entry| entry.path()).filter(|path| sensitive.may_have(path));

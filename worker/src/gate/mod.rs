@@ -2,6 +2,7 @@
 
 mod asking;
 mod flow;
+mod history;
 mod judge;
 mod network;
 mod patterns;

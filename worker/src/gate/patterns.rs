@@ -21,6 +21,11 @@ pub(super) fn command(pattern: &str, line: &str) -> bool {
     wildcard(pattern, line) || pattern.strip_suffix(" *").is_some_and(|bare| wildcard(bare, line))
 }
 
+/// With commas between the patterns.
+pub(super) fn any_command(patterns: &str, line: &str) -> bool {
+    patterns.split(',').any(|pattern| command(pattern, line))
+}
+
 /// Without a port, a pattern is for all ports.
 pub(super) fn host(pattern: &str, host: &str, port: u16) -> bool {
     let pattern = pattern.to_ascii_lowercase();

@@ -17,6 +17,7 @@ use simplex_system::sandbox::{self, Access};
 use simplex_tools::{Effect, Execution, Places, Withheld};
 
 use super::{
+    history,
     patterns::{self, Paths},
     rulebook::{Deed, Means, Rulebook},
 };
@@ -295,7 +296,10 @@ impl Rules {
         for part in &parts {
             let paths = self.places.resolve_all(&part.paths);
             let gap = exposed.clone().or_else(|| self.gap(part, &paths).map(String::from));
-            let changes = no_undo.clone().filter(|_| !only_looks(part));
+            let erases = history::is_deleted_by(part, &paths, &self.places.view.workspace);
+            let why = "Deletes git history, which a rewind cannot bring back";
+            let erases = erases.then(|| (Ruling::Ask, "history", why.into()));
+            let changes = erases.or_else(|| no_undo.clone().filter(|_| !only_looks(part)));
             weigh(finding, Deed::Run { line: &part.line, plain: &part.plain }, gap, changes);
             for path in paths {
                 let writes = matches!(part.kind, Kind::Write);
@@ -344,7 +348,7 @@ impl Rules {
     /// What the basic tier cannot do about this part.
     fn gap(&self, part: &Part, paths: &[PathBuf]) -> Option<&'static str> {
         let view = &self.places.view;
-        let is = |all| is_any(all, part);
+        let is = |all| patterns::any_command(all, &part.plain);
         let any_is = |is_it: fn(Access) -> bool| paths.iter().any(|path| is_it(view.access(path)));
         let sets_config =
             is("git config *") && !is("git config*--get*,git config*--list*,git config -l *");
@@ -362,13 +366,9 @@ impl Rules {
     }
 }
 
-fn is_any(patterns: &str, part: &Part) -> bool {
-    patterns.split(',').any(|pattern| patterns::command(pattern, &part.plain))
-}
-
 fn only_looks(part: &Part) -> bool {
     match part.kind {
-        Kind::Program => is_any(LOOKERS, part),
+        Kind::Program => patterns::any_command(LOOKERS, &part.plain),
         Kind::Read | Kind::Assign => true,
         Kind::Write => false,
     }

@@ -68,8 +68,9 @@ impl Launchers {
                 ("XDG_CACHE_HOME", text(cache)),
             ],
         };
-        // Root's tar would fail to give files away.
-        let all = folders.into_iter().chain([("TAR_OPTIONS", "--no-same-owner".into())]);
+        // Root's tar would fail to give files away, and npm would ask for a host just to look for news.
+        let quiet = [("TAR_OPTIONS", "--no-same-owner"), ("npm_config_update_notifier", "false")];
+        let all = folders.into_iter().chain(quiet.map(|(name, value)| (name, value.into())));
         all.map(|(name, value)| (name.into(), value)).collect()
     }
 }

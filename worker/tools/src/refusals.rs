@@ -45,6 +45,9 @@ pub(crate) fn explain(
     let (is_full, temporary) = (view.tier == Tier::Full, view.temporary());
     let mut reasons = Vec::new();
     reasons.extend(hidden_path(view, output).map(|path| format!("It hides {}.", path.display())));
+    if lower.contains("identity unknown") {
+        reasons.push("It hides the files that ~/.gitconfig includes.".into());
+    }
     if says(&OF_FILES) {
         reasons.push(match (view.access(&view.workspace) == Access::Write, is_full) {
             (false, _) => "The workspace is read-only: only $TMPDIR can be written.".into(),
