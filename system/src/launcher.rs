@@ -12,9 +12,11 @@ use std::{
 };
 
 use nix::{
+    errno::Errno,
     sys::{
         prctl,
         signal::{SigHandler, Signal, signal},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
     },
     unistd::{self, ForkResult},
 };
@@ -67,7 +69,7 @@ impl Launcher {
     /// A command may have killed it.
     pub fn is_alive(&self) -> bool {
         let mut byte = [0];
-        unistd::read(&self.socket, &mut byte) == Err(nix::errno::Errno::EAGAIN)
+        unistd::read(&self.socket, &mut byte) == Err(Errno::EAGAIN)
     }
 
     /// Hands over a reaper's socket, and its command's input and output.
@@ -108,7 +110,7 @@ fn set_up(socket: &net::UnixStream) -> io::Result<Option<Cell>> {
     let (cell, listener) = confinement.map(Cell::enter).transpose()?.unzip();
     harden::protect()?;
     prctl::set_child_subreaper(true)?;
-    on_child(SigHandler::SigIgn);
+    on_child(SigHandler::Handler(collect));
     let listener = listener.flatten();
     descriptors::send(socket, READY, listener.as_ref().map(AsRawFd::as_raw_fd).as_slice())?;
     Ok(cell)
@@ -132,8 +134,15 @@ fn serve(socket: &net::UnixStream, mut cell: Option<Cell>) -> io::Result<()> {
     Ok(())
 }
 
-/// Children whose end is ignored are collected by the kernel.
+/// Left to the kernel, their processor time would be counted nowhere.
+extern "C" fn collect(_: i32) {
+    let interrupted = Errno::last_raw();
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|end| end != WaitStatus::StillAlive) {
+    }
+    Errno::set_raw(interrupted);
+}
+
 fn on_child(handler: SigHandler) {
-    // SAFETY: neither `SigIgn` nor `SigDfl` runs any code.
+    // SAFETY: `collect` makes only calls that are safe in a signal's handler.
     let _ = unsafe { signal(Signal::SIGCHLD, handler) };
 }
