@@ -1,21 +1,37 @@
 // Starts the console, and shows the page that the address's hash names.
 
-import { conversationPage } from "./conversation/page.js";
-import { button, el, link, notice, setPageTitle } from "./lib/dom.js";
-import { messageOf } from "./lib/forms.js";
+import { button, el, link, notice } from "./lib/dom.js";
+import { askToDiscard, messageOf } from "./lib/forms.js";
 import { followSessions } from "./lib/sessions.js";
 import { connectionNotice } from "./lib/stream.js";
-import { libraryPage } from "./pages/library.js";
-import { askToDiscard } from "./pages/library-editor.js";
-import { newSessionPage } from "./pages/new-session.js";
-import { providerPage } from "./pages/provider.js";
-import { createSidebar } from "./sidebar.js";
+import { setPageTitle, watchForNeeds } from "./shell/attention.js";
+import { listenForKeys, offerOnPage } from "./shell/commands.js";
+import { createSidebar } from "./shell/sidebar.js";
 
 /** @import {Page} from "./lib/types.js" */
 
-const main = el("main");
+/**
+ * Each takes the rest of the address, and a signal that is aborted when the user leaves. A page's
+ * code is fetched when it is first shown.
+ * @type {Record<string, (names: string[], signal: AbortSignal) => Promise<Page>>}
+ */
+const ROUTES = {
+  "": async (_, signal) => (await import("./pages/home.js")).homePage(signal),
+  archive: async (_, signal) => (await import("./pages/home.js")).archivePage(signal),
+  search: async ([query], signal) => (await import("./pages/search.js")).searchPage(query, signal),
+  new: async ([worker]) => (await import("./pages/new-session.js")).newSessionPage(worker),
+  provider: async () => (await import("./pages/provider.js")).providerPage(false),
+  library: async ([kind, name]) => (await import("./pages/library.js")).libraryPage(kind, name),
+  usage: async (names, signal) => (await import("./pages/usage.js")).usagePage(names, signal),
+  settings: async () => (await import("./pages/settings.js")).settingsPage(),
+  sessions: async (names, signal) => (await import("./session/page.js")).sessionPage(names, signal),
+};
+
+const main = el("main", { tabIndex: -1 });
 const sidebar = createSidebar();
-const app = el("div", { className: "app", hidden: true }, sidebar.element, main, connectionNotice);
+const skip = button("Skip to content", () => main.focus(), "skip");
+const app = el("div", { className: "app", hidden: true }, skip, sidebar.element, main);
+app.append(connectionNotice);
 
 /** @type {{hash: string, page: Page} | undefined} */
 let shown;
@@ -23,16 +39,12 @@ let visit = new AbortController();
 
 /**
  * @param {string} hash
- * @param {AbortSignal} signal Aborted when the user leaves the page.
- * @returns {Promise<Page>}
+ * @param {AbortSignal} signal
  */
 async function load(hash, signal) {
-  const [section = "", first, second] = hash.split("/").slice(1).map(decodeURIComponent);
-  if (section === "" || section === "new") return newSessionPage(first);
-  if (section === "provider") return providerPage(false);
-  if (section === "library") return libraryPage(first, second);
-  if (section === "sessions" && first) return conversationPage(first, signal);
-  throw new Error("There is no such page.");
+  const [section = "", ...names] = hash.split("/").slice(1).map(decodeURIComponent);
+  if (!Object.hasOwn(ROUTES, section)) throw new Error("There is no such page.");
+  return ROUTES[section](names, signal);
 }
 
 /**
@@ -41,8 +53,9 @@ async function load(hash, signal) {
  */
 function failurePage(error) {
   const title = "This page cannot be shown";
-  const retry = button("Try again", navigate);
-  const actions = el("div", "actions", retry, link("#/", "button", "New session"));
+  // A browser never fetches a module again that it once failed to.
+  const retry = button("Try again", () => location.reload());
+  const actions = el("div", "actions", retry, link("#/", "button", "Home"));
   const body = el("div", "form", notice("error", messageOf(error)), actions);
   return { title, element: el("div", "page", el("h1", {}, title), body) };
 }
@@ -64,6 +77,7 @@ async function navigate() {
   if (signal.aborted) return;
   shown = { hash, page };
   setPageTitle(page.title);
+  offerOnPage(page.commands);
   main.replaceChildren(page.element);
   main.inert = false;
   main.scrollTop = 0;
@@ -71,7 +85,8 @@ async function navigate() {
   sidebar.markCurrent();
   /** @type {HTMLElement | null} */
   const first = main.querySelector("[autofocus]");
-  first?.focus({ preventScroll: true });
+  (first ?? (left && main))?.focus({ preventScroll: true });
+  page.onShown?.();
 }
 
 document.body.append(app);
@@ -79,5 +94,13 @@ addEventListener("hashchange", navigate);
 addEventListener("beforeunload", (event) => {
   if (shown?.page.hasUnsavedEdits?.()) event.preventDefault();
 });
+// Safari's keyboard covers the page without resizing it.
+visualViewport?.addEventListener("resize", () => {
+  if (visualViewport?.scale !== 1) return;
+  app.style.height = `${visualViewport.height}px`;
+  scrollTo(0, 0);
+});
 followSessions();
+watchForNeeds();
+listenForKeys();
 navigate();

@@ -13,6 +13,7 @@ mod plan;
 mod presets;
 mod registry;
 mod relay;
+mod render;
 mod supervisor;
 mod target;
 mod threads;

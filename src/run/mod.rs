@@ -84,7 +84,7 @@ pub fn main(arguments: Arguments) -> Result<Exit, Refusal> {
     let request = match (prompt, &arguments.image[..]) {
         (prompt, []) => prompt.map(action),
         (prompt, paths) => Some(images(paths).and_then(|all| {
-            Ok(Action::message(prompt.unwrap_or_default(), all, Delivery::Queue)?)
+            Ok(Action::message(prompt.unwrap_or_default(), all, Vec::new(), Delivery::Queue)?)
         })),
     };
     let actions =
@@ -128,6 +128,6 @@ fn action(text: String) -> Result<Action, String> {
         ("/compact", focus) => Ok(Action::compact(focus)?),
         ("/rewind", how) => Ok(steps::rewind(how)?),
         ("/continue", "") => Ok(Action::Continue),
-        _ => Ok(Action::message(text, Vec::new(), Delivery::Queue)?),
+        _ => Ok(Action::message(text, Vec::new(), Vec::new(), Delivery::Queue)?),
     }
 }

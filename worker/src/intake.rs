@@ -7,7 +7,7 @@ use simplex_schemas::{
 };
 use simplex_store::StoreError;
 
-use crate::{Session, recall};
+use crate::{Session, attachments, recall};
 
 const MAX_PINS: usize = 20;
 
@@ -16,7 +16,7 @@ fn notice(text: impl Into<String>) -> Event {
 }
 
 impl Session {
-    pub(crate) fn take_in(&self, input: Input) -> Result<(), StoreError> {
+    pub(crate) fn take_in(&self, mut input: Input) -> Result<(), StoreError> {
         if self.log.has_input(&input.id)? {
             return Ok(());
         }
@@ -26,7 +26,9 @@ impl Session {
             Action::Edit { request, .. } | Action::Withdraw { request } => !is_queued(request),
             _ => false,
         };
+        let unsaved = attachments::save(&mut input, self.setup.directory.as_deref());
         self.log.append(Event::Input(input.clone()))?;
+        unsaved.into_iter().try_for_each(|why| self.log.append(notice(why)).map(drop))?;
         let answer = match input.action {
             _ if is_late => {
                 Some(notice("The change to the queue came too late: that request had begun."))
@@ -46,6 +48,10 @@ impl Session {
                 None
             }
             Action::SwitchModel(choice) => Some(self.choose(&choice)),
+            Action::SwitchApproval { approval } => {
+                self.gate.switched_mode.set(Some(approval));
+                None
+            }
             Action::RaiseBudget { .. } => {
                 let state = self.log.state();
                 (state.is_over_budget && state.next_request().is_none())

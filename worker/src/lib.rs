@@ -5,6 +5,7 @@
 mod agent;
 mod aides;
 mod ask;
+mod attachments;
 mod attempt;
 mod budget;
 mod carried;

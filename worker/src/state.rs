@@ -285,7 +285,8 @@ impl State {
     }
 
     fn hear(&mut self, Queued { input, said_at: seq, .. }: Queued) {
-        if let Action::Message { text, images, .. } = input.action {
+        if let Action::Message { text, images, files, .. } = input.action {
+            let text = crate::attachments::naming(&files, text);
             self.context.push(Message::User(Content::new(Some(seq), text.clone(), images.clone())));
             self.kept.messages.push(Said { seq, text, standing: Standing::Open, images });
         }

@@ -3,10 +3,10 @@
 import { api, pathOf } from "../lib/api.js";
 import { button, el, notice } from "../lib/dom.js";
 import { Attempts, isSendKey } from "../lib/forms.js";
-import { diffView } from "./diff.js";
+import { diffView } from "../text/diff.js";
+import { argumentsOf, exact } from "../text/plain.js";
 import { remembered } from "./remembered.js";
-import { argumentsOf, exact } from "./text.js";
-import { CHANGES } from "./tool-card.js";
+import { CONTENTS } from "./tool-card.js";
 
 /** @import {Approval, Decision} from "../lib/types.js" */
 
@@ -38,11 +38,11 @@ function powers(given) {
  * @param {string | undefined} diff
  */
 function particulars(given, diff) {
-  const told = ["rights", "secrets", ...(diff ? CHANGES.keys() : [])];
+  const told = ["rights", "secrets", ...(diff ? CONTENTS : [])];
   const shown = [...given].filter(([name]) => !told.includes(name));
   const listed = shown.flatMap(([name, value]) => [
     el("dt", {}, exact(name)),
-    el("dd", `code ${CHANGES.get(name) ?? ""}`, exact(value)),
+    el("dd", "code", exact(value)),
   ]);
   const change = diff ? [el("dt", {}, "change"), el("dd", {}, diffView(diff))] : [];
   return el("dl", {}, ...listed, ...change);
@@ -87,8 +87,11 @@ function answers({ id, always }) {
   return [attempts.element, actions];
 }
 
-/** @param {Approval} approval */
-export function approvalCard(approval) {
+/**
+ * @param {Approval} approval
+ * @param {string} [session] Its title, where there are those of many.
+ */
+export function approvalCard(approval, session) {
   const { call, tool, reason, rule, diff, always } = approval;
   const given = argumentsOf(approval.arguments);
   const isConnection = call === null;
@@ -96,7 +99,7 @@ export function approvalCard(approval) {
   const lead = isConnection ? "Allow a connection to " : "Allow ";
   return el(
     "section",
-    { className: "card approval", ariaLabel: "Approval needed" },
+    { className: "card approval", ariaLabel: `Approval needed${session ? `: ${session}` : ""}` },
     el("h2", {}, lead, el("code", {}, exact(subject)), "?"),
     el("div", {}, el("p", {}, exact(reason)), el("p", "hint rule", "Rule: ", exact(rule))),
     !isConnection && particulars(given, diff),

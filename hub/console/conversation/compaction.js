@@ -2,9 +2,9 @@
 
 import { count } from "../lib/amounts.js";
 import { el } from "../lib/dom.js";
+import { clipped, exact } from "../text/plain.js";
+import { Fold } from "../text/prose.js";
 import { checklist } from "./plan.js";
-import { Fold } from "./prose.js";
-import { clipped, exact } from "./text.js";
 import { subjectOf } from "./tool-card.js";
 
 /** @import {Child} from "../lib/dom.js" */
@@ -73,7 +73,7 @@ export class CompactionMarker extends Fold {
   /** @param {Compaction} compaction */
   finish(compaction) {
     this.label.textContent = `Compacted ${fromTo(compaction)}`;
-    this.prose.write(compaction.summary, true);
+    this.prose.finish(compaction.summary);
     const why = `${TRIGGERS[compaction.trigger]} The model keeps this, and can search the rest.`;
     const summary = part("Summary", [this.prose.element]);
     this.element.append(el("div", "kept", el("p", "hint", why), summary, ...keptParts(compaction)));

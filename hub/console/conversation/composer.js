@@ -1,19 +1,14 @@
 // The box in which the user writes to a session.
 
-import { api, pathOf } from "../lib/api.js";
-import { el, randomId } from "../lib/dom.js";
-import { form, isSendKey, submitButton } from "../lib/forms.js";
+import { control } from "../lib/api.js";
+import { button, el, iconButton, setText } from "../lib/dom.js";
+import { form, isSendKey } from "../lib/forms.js";
+import { APPROVAL_MODES } from "../lib/sessions.js";
 import { createAttachments, encode } from "./attachments.js";
+import { Draft } from "./drafts.js";
+import { createSlashCommands } from "./slash.js";
 
-/** @import {Delivery} from "../lib/types.js" */
-/** @typedef {{id: string, text: string, images: import("./attachments.js").Attachment[]}} Draft */
-
-/**
- * Each session's unsent message. Its id changes only with its content, so sending it again after a
- * lost answer cannot double it.
- * @type {Map<string, Draft>}
- */
-const drafts = new Map();
+/** @import {Delivery, Frame, Input} from "../lib/types.js" */
 
 /** @type {{value: Delivery, label: string, prompt: string}[]} The first is the default. */
 const DELIVERIES = [
@@ -23,30 +18,60 @@ const DELIVERIES = [
 ];
 
 /**
- * @param {string} session
- * @param {HTMLElement[]} buttons To show beside Send.
- * @param {(message: Draft, delivery: Delivery) => void} onSent
- * @param {AbortSignal} signal Until then, it takes files that are dropped anywhere on the page.
+ * The session's model and its approval mode.
+ * @param {Frame} frame
+ * @param {(name: string, rest?: string) => unknown} run Runs a slash command.
  */
-export function createComposer(session, buttons, onSent, signal) {
-  const draft = () => drafts.get(session) ?? { id: "", text: "", images: [] };
+function pickers(frame, run) {
+  const name = el("span", "truncate");
+  const model = button("", () => frame.attempt(() => run("model")), "picker");
+  model.title = "Switch the model";
+  model.append(name);
+  const modes = Object.entries(APPROVAL_MODES).map(([value, text]) =>
+    el("option", { value }, text),
+  );
+  const approval = el("select", { className: "picker", ariaLabel: "Approvals" }, ...modes);
+  approval.onchange = async () => {
+    await frame.attempt(() => run("approval", approval.value));
+    approval.value = frame.session.approval;
+  };
+  frame.watch((session) => {
+    setText(name, session.model ?? "Model");
+    approval.value = approval.dataset.mode = session.approval;
+    approval.hidden = session.target === "manual";
+  });
+  return [model, approval];
+}
+
+/**
+ * @param {Frame} frame Until its signal, it takes files that are dropped anywhere on the page.
+ * @param {import("../session/actions.js").Action[]} actions
+ * @param {(message: Input, previews: HTMLElement[]) => void} onSent
+ */
+export function createComposer(frame, actions, onSent) {
+  const session = frame.session.id;
+  const draft = new Draft(session);
   const box = el("textarea", {
     rows: 1,
     ariaLabel: "Message",
     // On a phone, focus would cover the conversation with a keyboard.
     autofocus: matchMedia("(pointer: fine)").matches,
-    value: draft().text,
+    value: draft.text,
   });
-  const keepDraft = (images = draft().images) =>
-    drafts.set(session, { id: randomId(), text: box.value, images });
-  const attachments = createAttachments(draft().images, keepDraft);
+  const attachments = createAttachments((files) => draft.keepFiles(files));
+  draft.files().then(attachments.restore);
+  const slash = createSlashCommands(box, actions, () => element.requestSubmit());
 
   const options = DELIVERIES.map(({ value, label }) => el("option", { value }, label));
-  const choice = el("select", { ariaLabel: "Delivery", onchange: showChoice }, ...options);
+  const choice = el("select", { className: "picker", ariaLabel: "Delivery" }, ...options);
   const chosen = () => DELIVERIES[choice.selectedIndex];
+  const stop = iconButton("Stop", "stop", () => frame.attempt(() => control(session, "cancel")));
+  const send = Object.assign(iconButton("Send", "up", null), { type: "submit" });
+  stop.className = "button square";
+  send.className = "button square primary";
 
   function showChoice() {
-    box.placeholder = choice.hidden ? "Write a message" : chosen().prompt;
+    box.placeholder = choice.hidden ? "Write a message, or / for commands" : chosen().prompt;
   }
 
   /**
@@ -54,29 +79,47 @@ export function createComposer(session, buttons, onSent, signal) {
    * @param {boolean} isRunning
    */
   function update(isRunning) {
-    choice.hidden = !isRunning;
+    choice.hidden = stop.hidden = !isRunning;
     if (!isRunning) choice.selectedIndex = 0;
     showChoice();
   }
 
-  const keys = el("span", "hint keys", "Enter to send, Shift+Enter for a new line");
-  const actions = [attachments.opener, keys, ...buttons, choice, submitButton("Send")];
-  const element = form([...attachments.elements, box], actions, async () => {
-    const message = draft();
-    if (!message.text.trim() && message.images.length === 0) return;
-    const delivery = chosen().value;
-    const images = await Promise.all(message.images.map(encode));
-    await api("POST", pathOf("sessions", session, "messages"), { ...message, images, delivery });
-    // Whatever was typed or attached meanwhile stays.
-    if (box.value.startsWith(message.text)) box.value = box.value.slice(message.text.length);
-    attachments.remove(message.images);
+  /** @param {string} sent Whatever was typed meanwhile stays. */
+  function clear(sent) {
+    if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
+    draft.keepText(box.value);
+  }
+
+  async function submit() {
+    const [{ id }, text, attached] = [draft, box.value, attachments.all()];
+    const command = slash.parse(text);
+    if (command) return Promise.resolve(command()).then(() => clear(text));
+    if (!text.trim() && attached.length === 0) return;
+    const message = { id, text, delivery: chosen().value };
+    await control(session, "messages", { ...message, ...(await encode(attached)) });
+    clear(text);
+    attachments.remove(attached);
     choice.selectedIndex = 0;
     showChoice();
-    onSent(message, delivery);
-  });
+    onSent(
+      { ...message, kind: "message" },
+      attached.map(({ preview }) => preview),
+    );
+  }
+
+  const left = el("div", "row", attachments.opener, ...pickers(frame, slash.run));
+  const element = form(
+    [slash.element, ...attachments.elements, box],
+    [left, choice, stop, send],
+    submit,
+  );
   element.classList.add("composer");
-  box.oninput = () => keepDraft();
+  choice.onchange = showChoice;
+  box.addEventListener("input", () => draft.keepText(box.value));
   box.onkeydown = (event) => {
+    if (slash.takesKey(event) || event.isComposing) return;
+    // Then the shortcuts work.
+    if (event.key === "Escape") box.blur();
     if (!isSendKey(event)) return;
     event.preventDefault();
     element.requestSubmit();
@@ -89,7 +132,7 @@ export function createComposer(session, buttons, onSent, signal) {
     event.preventDefault();
     if (event.type === "drop") attachments.add(event.dataTransfer.files);
   }
-  addEventListener("dragover", takeFiles, { signal });
-  addEventListener("drop", takeFiles, { signal });
+  addEventListener("dragover", takeFiles, { signal: frame.signal });
+  addEventListener("drop", takeFiles, { signal: frame.signal });
   return { element, update };
 }

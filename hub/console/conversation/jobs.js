@@ -1,7 +1,9 @@
-// The lines that tell of commands which go on after their call.
+// The commands that go on after their call, and the lines that tell of them.
 
 import { el } from "../lib/dom.js";
-import { exact } from "./text.js";
+import { exact } from "../text/plain.js";
+
+const ended = () => el("span", "status", "Ended");
 
 export class Jobs {
   /** @type {Map<number, HTMLElement>} The status of each that runs. */
@@ -11,24 +13,30 @@ export class Jobs {
     return this.#running.size > 0;
   }
 
-  /** @param {{job: number, command: string}} started */
-  start({ job, command }) {
-    const status = el("span", "status running", "Running");
-    this.#running.set(job, status);
-    const shown = el("code", "truncate", exact(command));
-    return el("p", "aside job", el("span", {}, `Job ${job}`), shown, status);
+  /** @param {number} job */
+  start(job) {
+    this.#running.set(job, el("span", "status running", "Running"));
   }
 
-  /** @param {{job: number, status: string}} ended */
-  end({ job, status }) {
-    this.#running.get(job)?.replaceWith(el("span", "status", "Ended"));
+  /** @param {number} job */
+  end(job) {
+    this.#running.get(job)?.replaceWith(ended());
     this.#running.delete(job);
-    return el("p", "aside", `Job ${job} ended: ${status}`);
   }
 
-  /** For a fork, which never hears how they end. */
-  forget() {
-    for (const status of this.#running.values()) status.remove();
-    this.#running.clear();
+  endAll() {
+    for (const job of this.#running.keys()) this.end(job);
+  }
+
+  /** @param {{job: number, command: string}} started */
+  line({ job, command }) {
+    const shown = el("code", "truncate", exact(command));
+    return el(
+      "p",
+      "aside job",
+      el("span", {}, `Job ${job}`),
+      shown,
+      this.#running.get(job) ?? ended(),
+    );
   }
 }

@@ -8,8 +8,6 @@ import { button, el } from "../lib/dom.js";
 export class Pins {
   /** @type {Set<number>} */
   #pinned = new Set();
-  /** @type {Map<number, () => void>} Each redraws a control. */
-  #controls = new Map();
   #session;
   #attempt;
 
@@ -29,7 +27,7 @@ export class Pins {
   set(seq, isPinned) {
     if (isPinned) this.#pinned.add(seq);
     else this.#pinned.delete(seq);
-    this.#controls.get(seq)?.();
+    document.querySelector(`[data-pin="${seq}"]`)?.dispatchEvent(new Event("change"));
   }
 
   /** @param {number[]} pinned All that is pinned now. */
@@ -54,7 +52,8 @@ export class Pins {
       mark.hidden = !isPinned;
       element.hidden = !isPinned && !isOffered;
     };
-    this.#controls.set(seq, draw);
+    element.dataset.pin = `${seq}`;
+    element.onchange = draw;
     draw();
     return element;
   }

@@ -25,7 +25,12 @@ export class Plan {
   #body = el("div", "steps");
   element = el(
     "details",
-    { className: "card plan", ariaLabel: "Plan", open: true, hidden: true },
+    {
+      className: "card plan",
+      ariaLabel: "Plan",
+      open: matchMedia("(width >= 1240px)").matches,
+      hidden: true,
+    },
     this.#label,
     this.#body,
   );

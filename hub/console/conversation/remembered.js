@@ -1,7 +1,7 @@
 // Says in plain words what the answer "always" would allow from then on.
 
 import { el } from "../lib/dom.js";
-import { exact } from "./text.js";
+import { exact } from "../text/plain.js";
 
 /** @import {Child} from "../lib/dom.js" */
 /** @import {Rule} from "../lib/types.js" */

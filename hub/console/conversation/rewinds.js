@@ -1,9 +1,7 @@
 // The points that a transcript can go back to, the rewinds so far, and what they have set aside.
 
 import { button, el } from "../lib/dom.js";
-import { exceptions } from "./changes.js";
-import { askToFork } from "./dialogs.js";
-import { askToRewind } from "./rewind-dialog.js";
+import { exceptions } from "../session/file-lists.js";
 
 /** @import {Restore, Rewound} from "../lib/types.js" */
 
@@ -14,30 +12,15 @@ const RESTORED = {
 };
 
 export class Rewinds {
-  /** @type {WeakMap<Node, number>} The event that the entries after each anchor begin with. */
-  #anchors = new WeakMap();
   /** @type {Rewound[]} The latest first. */
   #done = [];
+  /** @type {Rewound[]} Those of the conversation that still count. */
+  #standing = [];
   #session;
-  #entries;
 
-  /**
-   * @param {string} session
-   * @param {HTMLElement} entries
-   */
-  constructor(session, entries) {
+  /** @param {string} session */
+  constructor(session) {
     this.#session = session;
-    this.#entries = entries;
-  }
-
-  /**
-   * An unseen node, to go before the entries of an event that can be rewound to.
-   * @param {number} seq
-   */
-  anchor(seq) {
-    const anchor = new Comment();
-    this.#anchors.set(anchor, seq);
-    return anchor;
   }
 
   /**
@@ -46,49 +29,59 @@ export class Rewinds {
    */
   control(before, what) {
     const title = `Rewind to before this ${what}`;
-    const open = () =>
-      askToRewind(this.#session, { title, verb: "Rewind", before, restore: "both" });
+    const open = () => this.#ask({ title, verb: "Rewind", before, restore: "both" });
     return Object.assign(button("Rewind", open, "quiet"), { title });
   }
 
   /** @param {number} before */
   messageControls(before) {
-    const fork = button("Fork", () => askToFork(this.#session, before), "quiet");
+    const open = async () =>
+      (await import("../session/dialogs.js")).askToFork(this.#session, before);
+    const fork = button("Fork", open, "quiet");
     fork.title = "Start a new session from before this message";
     return [this.control(before, "message"), fork];
   }
 
   /** @param {Rewound} rewound */
-  add(rewound) {
+  marker(rewound) {
     const { seq, before, conversation, files } = rewound;
     /** @type {Restore} */
     const restore = conversation ? (files ? "both" : "conversation") : "files";
     const isUndo = this.#done.some((earlier) => earlier.seq === before);
     const said = isUndo
       ? `Undid a rewind of ${RESTORED[restore]}.`
-      : `Rewound ${RESTORED[restore]}.${conversation ? " What is dimmed is set aside." : ""}`;
+      : `Rewound ${RESTORED[restore]}.${conversation ? " What is marked above is set aside." : ""}`;
     const question = { title: "Undo this rewind", verb: "Undo", before: seq, restore };
-    const undo = button("Undo", () => askToRewind(this.#session, question), "quiet");
+    const undo = button("Undo", () => this.#ask(question), "quiet");
     const marker = el("div", "aside marker", el("span", {}, said), undo);
-    const entry = el("div", "stack rewound", marker, ...(files ? exceptions(files) : []));
-    this.#entries.append(this.anchor(seq), entry);
-    this.#done.unshift(rewound);
-    if (conversation) this.#setAside();
+    return el("div", "stack rewound", marker, ...(files ? exceptions(files) : []));
   }
 
-  /** A rewind that is itself set aside counts no more, which is how one is undone. */
-  #setAside() {
-    /** @type {Rewound[]} */
-    const standing = [];
-    for (const rewound of this.#done) {
-      const from = standing.at(-1)?.before ?? Infinity;
-      if (rewound.conversation && rewound.seq < from) standing.push(rewound);
+  /**
+   * A rewind that is itself set aside counts no more, which is how one is undone.
+   * @param {Rewound} rewound
+   */
+  add(rewound) {
+    this.#done.unshift(rewound);
+    this.#standing = [];
+    for (const each of this.#done) {
+      const from = this.#standing.at(-1)?.before ?? Infinity;
+      if (each.conversation && each.seq < from) this.#standing.push(each);
     }
-    let isAside = false;
-    for (const node of this.#entries.childNodes) {
-      const at = this.#anchors.get(node);
-      if (at) isAside = standing.some(({ before, seq }) => before <= at && at < seq);
-      if (node instanceof Element) node.classList.toggle("set-aside", isAside);
-    }
+    for (const entry of document.querySelectorAll(".stretch > [data-seq]")) this.mark(entry);
+  }
+
+  /** @param {Element} entry */
+  mark(entry) {
+    const at = Number(entry.getAttribute("data-seq"));
+    entry.classList.toggle(
+      "set-aside",
+      this.#standing.some(({ before, seq }) => before <= at && at < seq),
+    );
+  }
+
+  /** @param {{title: string, verb: string, before: number, restore: Restore}} question */
+  async #ask(question) {
+    (await import("../session/rewind-dialog.js")).askToRewind(this.#session, question);
   }
 }

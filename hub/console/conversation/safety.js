@@ -1,7 +1,7 @@
 // What the page tells of the sandbox, and of what the gate notes without asking.
 
 import { el, notice } from "../lib/dom.js";
-import { exact } from "./text.js";
+import { exact } from "../text/plain.js";
 
 /** @import {GateNote, Sandbox} from "../lib/types.js" */
 

@@ -1,6 +1,6 @@
 // Keeps the end of growing content in view, for as long as the user stays there.
 
-import { button, el } from "../lib/dom.js";
+import { el, iconButton } from "../lib/dom.js";
 
 const NEAR_PIXELS = 24;
 
@@ -9,8 +9,9 @@ const NEAR_PIXELS = 24;
  * @param {AbortSignal} signal
  */
 export function createScroller(content, signal) {
-  const jump = button("↓ Latest", toEnd, "jump");
-  const element = el("div", "scroller", content, jump);
+  const jump = iconButton("Latest", "down", toEnd);
+  jump.className = "button jump";
+  const element = el("div", { className: "scroller", tabIndex: 0 }, content, jump);
   let isFollowing = true;
   let lastTop = 0;
 
@@ -27,6 +28,25 @@ export function createScroller(content, signal) {
     jump.hidden = isFollowing;
   }
 
+  /**
+   * @param {Element | null} steady It stays where it is on the screen.
+   * @param {() => void} change
+   */
+  function keepPlace(steady, change) {
+    const top = () => steady?.getBoundingClientRect().top ?? 0;
+    const before = top();
+    change();
+    const moved = top() - before;
+    element.scrollTop += moved;
+    lastTop = element.scrollTop;
+  }
+
+  /** @param {Element} entry */
+  function show(entry) {
+    entry.scrollIntoView({ block: "center" });
+    note(false);
+  }
+
   // Content may have grown since a scroll, so only moving up counts as leaving the end.
   element.onscroll = () => note(isFollowing && element.scrollTop >= lastTop);
   // What the user unfolds must not be scrolled away.
@@ -40,5 +60,5 @@ export function createScroller(content, signal) {
   observer.observe(content);
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
-  return { element, toEnd };
+  return { element, toEnd, keepPlace, show };
 }

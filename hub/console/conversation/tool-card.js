@@ -1,30 +1,29 @@
 // One tool call: what was asked, its live output, and how it ended.
 
-import { el } from "../lib/dom.js";
+import { duration } from "../lib/amounts.js";
+import { el, setText } from "../lib/dom.js";
+import { editView } from "../text/diff.js";
+import { argumentsOf, clipped, exact } from "../text/plain.js";
+import { inColour } from "../text/terminal.js";
 import { storedThumbnail } from "./pictures.js";
-import { argumentsOf, clipped, exact, withoutTerminalCodes } from "./text.js";
 
 /** @import {Call, Picture, ToolStatus} from "../lib/types.js" */
 
-const LIVE_CHARACTERS = 16_000;
+const LIVE_CHARACTERS = 8000;
 const SUBJECT_CHARACTERS = 300;
 /** The first of these that a call has is its headline. */
 const SUBJECTS = ["command", "pattern", "query", "path", "action"];
 /** Calls that only look or plan stay folded, unless they fail or bring a picture. */
 const FOLDED = ["read_file", "grep", "glob", "plan", "history_search", "history_fetch"];
+/** The line that ends a command's result. */
+const EXIT = /(?:^|\n)\[(exit status \d+|killed by signal \d+)\]$/;
 
-/**
- * The look of the arguments that hold a file's text.
- * @type {Map<string, string>}
- */
-export const CHANGES = new Map([
-  ["old", "removed"],
-  ["new", "added"],
-  ["content", "added"],
-]);
+/** The arguments that hold a file's text. */
+export const CONTENTS = ["old", "new", "content"];
 
 const STATUSES = {
   pending: "Pending",
+  waiting: "Needs approval",
   running: "Running",
   ok: "Done",
   error: "Failed",
@@ -52,10 +51,15 @@ function subjectKey(given) {
 
 export class ToolCard {
   #status = el("span");
-  #decision = el("span", "hint");
+  #facts = el("span", "hint facts");
   #live = el("div");
-  #liveBox = el("div", "code output live", this.#live);
+  #liveBox = el("div", { className: "code output live", tabIndex: 0 }, this.#live);
   #output = "";
+  #frame = 0;
+  #started = NaN;
+  #approved = "";
+  #isEdit;
+  #runsCommand;
 
   /** @param {Call} call */
   constructor(call) {
@@ -70,21 +74,20 @@ export class ToolCard {
       {},
       el("span", "tool-name", name),
       el("code", "subject", exact(headline), headline !== subject && " …"),
-      this.#decision,
+      this.#facts,
       this.#status,
     );
-    const options = [...given].filter(([each]) => !CHANGES.has(each));
+    const options = [...given].filter(([each]) => !CONTENTS.includes(each));
     const listed = options.map(([each, value]) => `${each}: ${value}`).join("\n");
-    const changes = [...CHANGES].map(([each, look]) => {
-      const text = given.get(each);
-      return text && clipped(`code ${look}`, text);
-    });
+    this.#isEdit = options.length < given.size;
+    this.#runsCommand = name === "shell";
     this.element = el(
       "details",
       { className: "card tool", open: !FOLDED.includes(name) },
       summary,
       listed && clipped("code", listed),
-      ...changes,
+      this.#isEdit &&
+        editView(given.get("old") ?? "", given.get("new") ?? given.get("content") ?? ""),
     );
     this.setStatus("pending");
   }
@@ -96,29 +99,41 @@ export class ToolCard {
   }
 
   markApproved() {
-    this.#decision.textContent = "Approved";
+    this.#facts.textContent = this.#approved = "Approved";
+  }
+
+  /** @param {string} time */
+  start(time) {
+    this.#started = Date.parse(time);
+    this.setStatus("running");
   }
 
   /**
-   * Only the end of the output is kept, so each piece costs the same.
+   * Only the end of the output is kept, and drawn once a frame, so each piece costs the same.
    * @param {string} text
    * @param {boolean} replaces
    */
   write(text, replaces) {
     this.#output = ((replaces ? "" : this.#output) + text).slice(-LIVE_CHARACTERS);
-    this.#live.textContent = withoutTerminalCodes(this.#output);
-    if (!this.#liveBox.parentNode) this.element.append(this.#liveBox);
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      this.#live.replaceChildren(inColour(this.#output));
+      if (!this.#liveBox.parentNode) this.element.append(this.#liveBox);
+    });
   }
 
-  /**
-   * @param {ToolStatus} status
-   * @param {string} text
-   * @param {Picture[]} images
-   */
-  finish(status, text, images = []) {
+  /** @param {{status: ToolStatus, text: string, images?: Picture[], time: string}} result */
+  finish({ status, text, images = [], time }) {
     this.setStatus(status);
+    cancelAnimationFrame(this.#frame);
     this.#liveBox.remove();
-    if (text) this.element.append(clipped("code output", withoutTerminalCodes(text)));
+    const exit = this.#runsCommand ? EXIT.exec(text) : null;
+    const took = Date.parse(time) - this.#started;
+    const lasted = took >= 0 && (took < 1000 ? `${took} ms` : duration(took));
+    const facts = [this.#approved, exit?.[1].replace(" status", ""), lasted];
+    setText(this.#facts, facts.filter(Boolean).join(" · "));
+    const output = this.#isEdit && status === "ok" ? "" : text.slice(0, exit?.index);
+    if (output) this.element.append(clipped("code output", output, inColour));
     if (images.length > 0)
       this.element.append(el("div", "pictures", ...images.map(storedThumbnail)));
     if (status !== "ok" || images.length > 0) this.element.open = true;

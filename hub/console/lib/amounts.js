@@ -1,6 +1,21 @@
 // Counts, money and waits, as people read them.
 
 const NUMBERS = new Intl.NumberFormat("en");
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number} number Such as 12.3K. */
+export function roughly(number) {
+  return SHORT.format(number);
+}
+
+/** @param {string} time */
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes} min ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(time).toLocaleDateString("en", { day: "numeric", month: "short" });
+}
 
 /** @param {number} number */
 export function count(number) {

@@ -2,6 +2,8 @@
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
+export const SVG = "http://www.w3.org/2000/svg";
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -60,13 +62,74 @@ export function notice(tone, ...children) {
   return el("div", `notice ${tone}`, ...children);
 }
 
-/** @param {string} title */
-export function setPageTitle(title) {
-  document.title = `${title} · Simplex`;
+export function logo() {
+  return el("img", { src: "icon.svg", alt: "", className: "logo" });
 }
 
-export function logo() {
-  return el("img", { src: "/icon.svg", alt: "", className: "logo" });
+/** @param {string} name Of a shape in `icons.svg`. */
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS(SVG, tag));
+  svg.setAttribute("class", "icon");
+  svg.setAttribute("viewBox", "0 0 16 16");
+  svg.ariaHidden = "true";
+  use.setAttribute("href", `icons.svg#${name}`);
+  svg.append(use);
+  return svg;
+}
+
+/**
+ * @param {string} label
+ * @param {string} name The icon's.
+ * @param {((event: MouseEvent) => unknown) | null} onclick
+ */
+export function iconButton(label, name, onclick) {
+  const properties = { className: "button bare-icon", ariaLabel: label, title: label, onclick };
+  return el("button", { type: "button", ...properties }, icon(name));
+}
+
+/**
+ * What a page shows in place of content that it does not have.
+ * @param {string} title
+ * @param {Child[]} more
+ */
+export function emptyState(title, ...more) {
+  return el("div", "empty", el("h2", {}, title), ...more);
+}
+
+/**
+ * Returns a function that shows items in `list`. It touches only the rows that changed, so that
+ * focus, typing and a click under way survive an update.
+ * @template {{id: string}} Item
+ * @param {Element} list
+ * @param {(item: Item) => HTMLElement} rowOf
+ * @param {(item: Item) => unknown} shows All that an item's row depends on.
+ */
+export function keepRows(list, rowOf, shows) {
+  /** @type {Map<string, {row: HTMLElement, state: string}>} */
+  let rows = new Map();
+  /** @param {Item[]} items */
+  return (items) => {
+    const before = rows;
+    rows = new Map();
+    for (const item of items) {
+      const [known, state] = [before.get(item.id), JSON.stringify(shows(item))];
+      rows.set(item.id, known?.state === state ? known : { row: rowOf(item), state });
+    }
+    /** @type {HTMLElement | undefined} */
+    let focused;
+    for (const [id, { row }] of before) {
+      const next = rows.get(id)?.row;
+      if (next === row) continue;
+      if (row.contains(document.activeElement)) focused = next;
+      row.remove();
+    }
+    let place = list.firstElementChild;
+    for (const { row } of rows.values()) {
+      if (row === place) place = row.nextElementSibling;
+      else list.insertBefore(row, place);
+    }
+    (focused?.querySelector("a") ?? focused)?.focus();
+  };
 }
 
 /** Unlike `crypto.randomUUID`, this also works on a plain HTTP origin. */

@@ -120,6 +120,11 @@ export function ask({ title, body, verb, isDangerous, action }) {
   });
 }
 
+export function askToDiscard() {
+  const body = [el("p", {}, "This file has changes that are not saved.")];
+  return ask({ title: "Discard your edits?", body, verb: "Discard", isDangerous: true });
+}
+
 /** @param {KeyboardEvent} event */
 export function isSendKey(event) {
   // Safari ends an IME composition before the Enter that confirms it, which then has code 229.

@@ -16,7 +16,7 @@ export class ApiError extends Error {
  * @param {RequestInit} options
  */
 export async function send(path, options) {
-  const response = await fetch(`/api/${path}`, options).catch(() => {
+  const response = await fetch(`api/${path}`, options).catch(() => {
     throw new ApiError(0, "The Hub did not answer. Check that it is running, and try again.");
   });
   if (response.ok) return response;

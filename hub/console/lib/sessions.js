@@ -1,5 +1,6 @@
 // The live list of sessions, from one stream that the sidebar and the pages share.
 
+import { api, pathOf } from "./api.js";
 import { el } from "./dom.js";
 import { follow } from "./stream.js";
 
@@ -18,19 +19,47 @@ const STATUSES = {
 
 export const APPROVAL_MODES = { ask: "Ask me", approve: "Approve all", deny: "Deny all" };
 
+/**
+ * What the Hub warned of when this tab created a session, by its id.
+ * @type {Map<string, string[]>}
+ */
+export const creationWarnings = new Map();
+
 /** @type {Session[] | undefined} */
 let sessions;
 const changes = new EventTarget();
 
-export function followSessions() {
+export async function followSessions() {
+  // A WebSocket cannot ask anyone to sign in.
+  await api("GET", "approvals").catch(() => {});
   follow({
     path: () => "sessions",
-    /** @param {{sessions: Session[]}} message */
-    onMessage(message) {
-      sessions = message.sessions;
+    check: "approvals",
+    /** @param {{sessions: Session[]}[]} batch */
+    onBatch([latest]) {
+      sessions = latest.sessions;
       changes.dispatchEvent(new Event("change"));
     },
   });
+}
+
+export function currentSessions() {
+  return sessions ?? [];
+}
+
+/**
+ * @param {string} id
+ * @param {string[]} names Of a tab, or `at` and an event.
+ */
+export function routeOf(id, ...names) {
+  return `#/${pathOf("sessions", id, ...names)}`;
+}
+
+/** @param {Session} session */
+export function placeOf({ target, container, launch }) {
+  const kind = { local: "Local", docker: "Docker", ssh: "SSH", manual: "By hand" }[target];
+  const which = container ?? (launch !== target && launch);
+  return which ? `${kind}: ${which}` : kind;
 }
 
 /**

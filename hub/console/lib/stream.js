@@ -1,5 +1,5 @@
-// Follows server-sent events through lost connections. It uses `fetch`, because an `EventSource`
-// tells neither why it failed nor when a connection has gone silent.
+// Follows one of the Hub's streams through lost connections. It uses a WebSocket, since a browser
+// allows all its tabs together only six plain connections to a host.
 
 import { sendSignedIn } from "./api.js";
 import { el, fill, notice } from "./dom.js";
@@ -7,7 +7,7 @@ import { ApiError } from "./http.js";
 
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 4000;
-/** The Hub sends a comment every 15 seconds. */
+/** The Hub sends something every 15 seconds. */
 const SILENCE_MS = 45_000;
 
 /** Says so while any stream is broken. */
@@ -28,69 +28,73 @@ function report(stream, isBroken) {
 }
 
 /**
- * A hidden tab lets go of its streams, since a browser allows only six connections to a host.
  * @template Message
  * @param {object} stream
  * @param {() => string} stream.path Asked at each connection, so that it can name a position.
- * @param {(message: Message) => void} stream.onMessage
- * @param {() => void} [stream.onGone] The path no longer exists.
+ * @param {string} stream.check Fetched before it connects again, since a WebSocket does not tell
+ *   why it failed.
+ * @param {(batch: Message[]) => void} stream.onBatch
+ * @param {() => void} [stream.onGone] `check` no longer exists.
  * @param {AbortSignal} [stream.signal] Ends it for good.
  */
-export function follow(stream) {
-  const { path, onMessage, onGone, signal } = stream;
-  let connection = new AbortController();
-  let retry = 0;
+export async function follow(stream) {
+  const { path, check, onBatch, onGone, signal } = stream;
   let delay = FIRST_RETRY_MS;
-
-  async function reconnect() {
-    connection.abort();
-    clearTimeout(retry);
-    if (document.hidden || signal?.aborted) return report(stream, false);
-    connection = new AbortController();
-    const own = connection.signal;
+  for (let isFirst = true; !signal?.aborted; isFirst = false) {
     try {
-      const headers = { Accept: "text/event-stream" };
-      const response = await sendSignedIn(path(), { headers, signal: own });
-      report(stream, false);
-      await read(response, (message) => {
+      if (!isFirst) await sendSignedIn(check, { signal: AbortSignal.timeout(SILENCE_MS) });
+      if (signal?.aborted) break;
+      await listen(path(), signal, (/** @type {Message[]} */ batch) => {
+        report(stream, false);
+        if (batch.length === 0) return;
         delay = FIRST_RETRY_MS;
-        if (!own.aborted) onMessage(message);
+        onBatch(batch);
       });
     } catch (error) {
-      if (!(error instanceof ApiError)) reportError(error);
-      else if (error.status === 404 && onGone && !own.aborted) {
-        report(stream, false);
-        return onGone();
+      if (error instanceof ApiError && error.status === 404 && onGone) {
+        onGone();
+        break;
       }
     }
-    if (own.aborted) return;
-    report(stream, true);
-    retry = setTimeout(reconnect, delay);
+    report(stream, !signal?.aborted);
+    await new Promise((resolve) => setTimeout(resolve, delay));
     delay = Math.min(2 * delay, LAST_RETRY_MS);
   }
-
-  document.addEventListener("visibilitychange", reconnect, { signal });
-  signal?.addEventListener("abort", reconnect);
-  reconnect();
+  report(stream, false);
 }
 
 /**
- * Returns when the stream ends, breaks or goes silent. The Hub puts each message on one line.
+ * Returns when the connection ends, breaks or goes silent. Its opening is an empty batch.
  * @template Message
- * @param {Response} response
- * @param {(message: Message) => void} onMessage
+ * @param {string} path
+ * @param {AbortSignal | undefined} signal
+ * @param {(batch: Message[]) => void} onBatch
+ * @returns {Promise<void>}
  */
-async function read(response, onMessage) {
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  while (reader) {
-    const watchdog = setTimeout(() => reader.cancel(), SILENCE_MS);
-    const chunk = await reader.read().catch(() => null);
+function listen(path, signal, onBatch) {
+  const socket = new WebSocket(new URL(`api/${path}`, location.href).href.replace("http", "ws"));
+  const ended = new AbortController();
+  const end = () => ended.abort();
+  const options = { signal: ended.signal };
+  let watchdog = setTimeout(end, SILENCE_MS);
+
+  /** @param {Message[]} batch */
+  function hear(batch) {
     clearTimeout(watchdog);
-    if (!chunk || chunk.done) return;
-    const lines = chunk.value.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data:")) onMessage(JSON.parse(line.slice(5)));
+    watchdog = setTimeout(end, SILENCE_MS);
+    onBatch(batch);
   }
+
+  socket.addEventListener("open", () => hear([]), options);
+  socket.addEventListener("message", ({ data }) => hear(JSON.parse(data)), options);
+  socket.addEventListener("close", end, options);
+  addEventListener("offline", end, options);
+  signal?.addEventListener("abort", end, options);
+  return new Promise((resolve) => {
+    ended.signal.onabort = () => {
+      clearTimeout(watchdog);
+      socket.close();
+      resolve();
+    };
+  });
 }

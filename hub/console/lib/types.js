@@ -7,7 +7,7 @@
  * @typedef {"ok" | "error" | "denied" | "cancelled" | "unknown"} ToolStatus
  * @typedef {"local" | "docker" | "ssh" | "manual"} Target
  * @typedef {{name: string, image: string}} Container
- * @typedef {{text: string, reasoning: string, calls: Call[]}} Reply
+ * @typedef {{text: string, reasoning: string, calls: Call[], usage?: Usage | null}} Reply
  * @typedef {{outcome: string, text: string, usage: Usage, cost_usd: number | null,
  *   error?: Failure}} RunEnd
  * @typedef {{attempt: number, delay_ms: number, error: Failure}} Retry
@@ -26,6 +26,7 @@
  * @property {number} [seq] Once it is logged.
  * @property {string | null} [text]
  * @property {Picture[]} [images]
+ * @property {{name: string}[]} [files]
  * @property {Delivery | null} [delivery]
  * @property {string} [focus] Of a `compact`.
  * @property {string} [request] What an `edit` or a `withdraw` is about.
@@ -87,6 +88,10 @@
  * @property {number | null} cost_usd
  * @property {{at: string, error: Failure}} [retry]
  * @property {Failure} [error]
+ * @property {Approval} [pending]
+ * @property {string | null} activity
+ * @property {boolean} archived
+ * @property {string} updated
  */
 
 /**
@@ -101,7 +106,7 @@
  *   | {type: "fallback"} & Fallback
  *   | {type: "notice", text: string}
  *   | {type: "model_chosen"} & ModelName
- *   | {type: "model_in_use", learned_window?: number} & ModelName
+ *   | {type: "model_in_use", context_window: number | null, learned_window?: number} & ModelName
  *   | {type: "amended", amendment: string}
  *   | {type: "image_described", text: string}
  *   | {type: "charged", purpose: string}
@@ -165,7 +170,28 @@
 
 /**
  * What a route shows.
- * @typedef {{element: HTMLElement, title: string, hasUnsavedEdits?: () => boolean}} Page
+ * @typedef {object} Page
+ * @property {HTMLElement} element
+ * @property {string} title
+ * @property {() => boolean} [hasUnsavedEdits]
+ * @property {() => Command[]} [commands] For the palette.
+ * @property {() => void} [onShown] Once it is in the document.
+ */
+
+/** @typedef {{label: string, about?: string, keys?: string, run: () => unknown}} Command */
+
+/**
+ * What a session's tab is given. `watch` tells of the session now, and at each change.
+ * @typedef {object} Frame
+ * @property {Session} session As it is now.
+ * @property {(listener: (session: Session) => void) => void} watch
+ * @property {Attempt} attempt
+ * @property {AbortSignal} signal
+ */
+
+/**
+ * A stretch of a log, and the events before it that still count.
+ * @typedef {{earlier: StoredEvent[], events: StoredEvent[]}} Span
  */
 
 /**

@@ -3,16 +3,11 @@
 import { api, pathOf } from "../lib/api.js";
 import { findings, libraryRoute } from "../lib/config-choice.js";
 import { button, el, fill, link } from "../lib/dom.js";
-import { Attempts, ask, field, messageOf, VERBATIM } from "../lib/forms.js";
+import { Attempts, ask, askToDiscard, field, messageOf, VERBATIM } from "../lib/forms.js";
 
 /** @import {ConfigFile} from "../lib/types.js" */
 
 const BUILT_IN = ["prompts", "policies"];
-
-export function askToDiscard() {
-  const body = [el("p", {}, "This file has changes that are not saved.")];
-  return ask({ title: "Discard your edits?", body, verb: "Discard", isDangerous: true });
-}
 
 /** A text area with line numbers, since the Hub's errors name a line. */
 function numberedText() {

@@ -1,11 +1,10 @@
 // The form that starts a session.
 
-import { creationWarnings } from "../conversation/page.js";
 import { api, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
 import { el } from "../lib/dom.js";
 import { field, form, isSendKey, submitButton, VERBATIM } from "../lib/forms.js";
-import { APPROVAL_MODES } from "../lib/sessions.js";
+import { APPROVAL_MODES, creationWarnings } from "../lib/sessions.js";
 import { targetFields } from "../lib/target-fields.js";
 import { providerPage } from "./provider.js";
 

@@ -18,8 +18,8 @@ export function signIn() {
 /** @returns {Promise<void>} */
 function showScreen() {
   // A link that works is redirected, so only a spent one is served here.
-  const isLinkSpent = location.pathname === "/sign-in";
-  if (isLinkSpent) history.replaceState(null, "", `/${location.hash}`);
+  const isLinkSpent = location.pathname.endsWith("/sign-in");
+  if (isLinkSpent) history.replaceState(null, "", `./${location.hash}`);
 
   const token = el("input", { type: "password", required: true, autocomplete: "off" });
   const hint = "It is in the file “token” in the Hub’s data folder, or in SIMPLEX_TOKEN.";

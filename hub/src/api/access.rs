@@ -120,9 +120,9 @@ pub(super) async fn guard(State(hub): Shared, request: Request, next: Next) -> R
         return Err(HubError::Forbidden("The Origin header names another site."));
     }
     let mut response = next.run(request).await;
-    response
-        .headers_mut()
-        .extend(SAFETY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in SAFETY_HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     Ok(response)
 }
 

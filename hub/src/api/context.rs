@@ -45,7 +45,7 @@ pub(super) async fn edit(
     Body(Edit { text, delivery }): Body<Edit>,
 ) -> Result<Json<Value>> {
     if let Some(text) = &text {
-        message::action(text.clone(), Vec::new(), Delivery::Queue).await?;
+        message::action(text.clone(), Vec::new(), Vec::new(), Delivery::Queue).await?;
     }
     change(hub, id, request, Some((text, delivery))).await
 }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use axum::{
     Json,
     extract::State,
-    http::{HeaderMap, header},
-    response::{
-        IntoResponse, Response,
-        sse::{Event, KeepAlive, Sse},
-    },
+    http::HeaderMap,
+    response::{IntoResponse, Response},
 };
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use simplex_schemas::{event::Delta, id::Seq};
@@ -19,9 +16,10 @@ use simplex_store::{Follower, News};
 
 use super::{
     Shared,
+    feed::{Item, Wanted},
     json::{Path, Query},
 };
-use crate::{Hub, error::Result, registry::SessionKey, supervisor};
+use crate::{Hub, error::Result, registry::{Bounds, SessionKey, Span}, supervisor};
 
 #[derive(Deserialize)]
 pub(super) struct Position {
@@ -36,35 +34,31 @@ struct Live {
     delta: Delta,
 }
 
-pub(super) fn wants_stream(headers: &HeaderMap) -> bool {
-    let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
-    accept.is_some_and(|accept| accept.contains("text/event-stream"))
-}
-
-pub(super) fn respond(
-    events: impl Stream<Item = Result<Event, axum::Error>> + Send + 'static,
-) -> Response {
-    // The comment gets the headers out at once, even if nothing follows for a while.
-    let opening = stream::iter([Ok(Event::default().comment(""))]);
-    Sse::new(opening.chain(events)).keep_alive(KeepAlive::default()).into_response()
-}
-
 pub(super) async fn read(
     State(hub): Shared,
     Path(id): Path<String>,
     Query(Position { after }): Query<Position>,
+    Wanted(feed): Wanted,
     headers: HeaderMap,
 ) -> Result<Response> {
     let key = hub.registry.find(id).await?;
-    if !wants_stream(&headers) {
+    let Some(feed) = feed else {
         let events = hub.registry.events(key, after).await?;
         let head = hub.registry.head(key).await?.seq;
         return Ok(Json(json!({"events": events, "head": head})).into_response());
-    }
+    };
     let resumed = headers.get("last-event-id").and_then(|value| value.to_str().ok()?.parse().ok());
     let follower = supervisor::follow(&hub, key, resumed.unwrap_or(after)).await?;
     let batches = stream::unfold(follower, move |follower| next_batch(hub.clone(), key, follower));
-    Ok(respond(batches.flat_map(stream::iter)))
+    Ok(feed.respond(batches))
+}
+
+pub(super) async fn span(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Query(bounds): Query<Bounds>,
+) -> Result<Json<Span>> {
+    hub.registry.span(hub.registry.find(id).await?, bounds).await.map(Json)
 }
 
 pub(super) async fn audit(
@@ -79,11 +73,11 @@ async fn next_batch(
     hub: Arc<Hub>,
     key: SessionKey,
     mut follower: Follower,
-) -> Option<(Vec<Result<Event, axum::Error>>, Follower)> {
+) -> Option<(Vec<Item>, Follower)> {
     let batch = match follower.next().await? {
         News::Deltas(deltas) => deltas
             .into_iter()
-            .map(|delta| Event::default().event("delta").json_data(Live { delta }))
+            .map(|delta| Item { name: Some("delta"), ..Item::of(&Live { delta }) })
             .collect(),
         News::Events => {
             let entries = hub
@@ -95,7 +89,7 @@ async fn next_batch(
             follower.seq = entries.last()?.seq;
             entries
                 .iter()
-                .map(|entry| Event::default().id(entry.seq.to_string()).json_data(entry))
+                .map(|entry| Item { id: Some(entry.seq), ..Item::of(entry) })
                 .collect()
         }
     };

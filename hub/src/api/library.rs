@@ -1,8 +1,8 @@
 //! Routes for what a new session is made from: library files, providers and folders.
 
-use std::{env, fs, path::PathBuf};
+use std::{env, fs, path::PathBuf, sync::Arc};
 
-use axum::{Json, extract::State};
+use axum::{Json, Router, extract::State, routing::{get, post}};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
@@ -27,7 +27,7 @@ use crate::{
 const MAX_FOLDERS: usize = 500;
 
 #[derive(Serialize)]
-pub(super) struct File {
+struct File {
     kind: Kind,
     name: String,
     /// A shipped prompt or policy that the library has no file for.
@@ -40,7 +40,7 @@ pub(super) struct File {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Content {
+struct Content {
     text: String,
     revision: Option<String>,
 }
@@ -57,8 +57,21 @@ struct Offer {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Folder {
+struct Folder {
     path: Option<PathBuf>,
+}
+
+pub(super) fn routes() -> Router<Arc<Hub>> {
+    Router::new()
+        .route("/configs", get(list))
+        .route(
+            "/configs/{kind}/{*name}",
+            get(show).put(save).delete(delete),
+        )
+        .route("/providers", get(providers).post(add_provider))
+        .route("/providers/models", post(discover))
+        .route("/containers", get(containers))
+        .route("/folders", get(folders))
 }
 
 fn describe(hub: &Hub, kind: Kind, name: String) -> Result<File> {
@@ -70,7 +83,7 @@ fn describe(hub: &Hub, kind: Kind, name: String) -> Result<File> {
     Ok(File { kind, name, built_in, review, content: Some(content) })
 }
 
-pub(super) async fn list(State(hub): Shared) -> Result<Json<Value>> {
+async fn list(State(hub): Shared) -> Result<Json<Value>> {
     blocking(move || {
         let names = Kind::ALL
             .into_iter()
@@ -86,14 +99,14 @@ pub(super) async fn list(State(hub): Shared) -> Result<Json<Value>> {
     .await
 }
 
-pub(super) async fn show(
+async fn show(
     State(hub): Shared,
     Path((kind, name)): Path<(Kind, String)>,
 ) -> Result<Json<File>> {
     blocking(move || describe(&hub, kind, name)).await.map(Json)
 }
 
-pub(super) async fn save(
+async fn save(
     State(hub): Shared,
     Path((kind, name)): Path<(Kind, String)>,
     Body(Content { text, revision }): Body<Content>,
@@ -107,7 +120,7 @@ pub(super) async fn save(
     .await
 }
 
-pub(super) async fn delete(
+async fn delete(
     State(hub): Shared,
     Path((kind, name)): Path<(Kind, String)>,
 ) -> Result<Json<Value>> {
@@ -116,7 +129,7 @@ pub(super) async fn delete(
         .map(|()| Json(json!({})))
 }
 
-pub(super) async fn providers(State(hub): Shared) -> Json<Value> {
+async fn providers(State(hub): Shared) -> Json<Value> {
     let offer = |preset: Preset| {
         let config::Preset { name, base_url, key_variable, .. } = preset.plugin.preset();
         let key_found = key_variable.and_then(|name| hub.keys.get(name)).is_some();
@@ -126,7 +139,7 @@ pub(super) async fn providers(State(hub): Shared) -> Json<Value> {
 }
 
 /// What the server in a form that is being filled in says of its models.
-pub(super) async fn discover(State(hub): Shared, Body(form): Body<Form>) -> Result<Json<Value>> {
+async fn discover(State(hub): Shared, Body(form): Body<Form>) -> Result<Json<Value>> {
     let (provider, mask) = presets::provider(&hub, form)?;
     let models = simplex_models::Client::default().models(&provider).await;
     let models =
@@ -139,7 +152,7 @@ pub(super) async fn discover(State(hub): Shared, Body(form): Body<Form>) -> Resu
     Ok(Json(json!({"models": models.into_iter().map(describe).collect::<Value>()})))
 }
 
-pub(super) async fn add_provider(
+async fn add_provider(
     State(hub): Shared,
     Body(form): Body<Form>,
 ) -> Result<Json<Value>> {
@@ -148,7 +161,7 @@ pub(super) async fn add_provider(
 }
 
 /// The folders in one folder of the Hub's machine: by default the one that it was started in.
-pub(super) async fn folders(Query(Folder { path }): Query<Folder>) -> Result<Json<Value>> {
+async fn folders(Query(Folder { path }): Query<Folder>) -> Result<Json<Value>> {
     blocking(move || {
         let path = files::resolve(
             &env::current_dir().unwrap_or_else(|_| "/".into()),
@@ -168,7 +181,7 @@ pub(super) async fn folders(Query(Folder { path }): Query<Folder>) -> Result<Jso
     .await
 }
 
-pub(super) async fn containers() -> Result<Json<Value>> {
+async fn containers() -> Result<Json<Value>> {
     let running =
         crate::target::containers().await.map_err(|error| HubError::Conflict(error.to_string()))?;
     Ok(Json(json!({"containers": running})))

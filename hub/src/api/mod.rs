@@ -5,11 +5,13 @@ mod console;
 mod context;
 mod dial;
 mod events;
+mod feed;
 mod json;
 mod library;
 mod message;
 mod models;
 mod placing;
+mod render;
 mod rewinding;
 mod sessions;
 
@@ -23,6 +25,7 @@ use axum::{
     routing::{get, patch, post, put},
 };
 use serde_json::json;
+use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 use crate::{Hub, error::HubError};
 
@@ -38,6 +41,8 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/messages", post(sessions::message))
         .route("/sessions/{id}/outbox", get(sessions::outbox))
         .route("/sessions/{id}/events", get(events::read))
+        .route("/sessions/{id}/span", get(events::span).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
+        .route("/sessions/{id}/approval", post(models::switch_approval))
         .route("/sessions/{id}/apply", post(placing::apply))
         .route("/sessions/{id}/rebuild", post(placing::rebuild))
         .route("/sessions/{id}/endpoint", get(dial::endpoint))
@@ -54,15 +59,9 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/approvals", get(sessions::approvals))
         .route("/approvals/{id}", post(sessions::decide))
         .route("/audit", get(events::audit))
-        .route("/configs", get(library::list))
-        .route(
-            "/configs/{kind}/{*name}",
-            get(library::show).put(library::save).delete(library::delete),
-        )
-        .route("/providers", get(library::providers).post(library::add_provider))
-        .route("/providers/models", post(library::discover))
-        .route("/containers", get(library::containers))
-        .route("/folders", get(library::folders))
+        .route("/render/markdown", post(render::markdown))
+        .route("/render/code", post(render::code))
+        .merge(library::routes())
         .route("/sign-in", post(access::sign_in_by_token))
         .method_not_allowed_fallback(async || HubError::WrongMethod)
         .fallback(async || HubError::NotFound("There is no such route.".into()))
@@ -71,7 +70,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .route("/sign-in", get(access::sign_in_by_link))
         .nest("/api", api)
-        .fallback(get(console::file))
+        .fallback(get(console::file).layer(CompressionLayer::new()))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(from_fn_with_state(hub.clone(), access::guard))
         // Workers reach the Hub by any name, and no browser can send their token.

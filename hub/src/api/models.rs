@@ -1,4 +1,4 @@
-//! Routes for a session's model and its budget.
+//! Routes for a session's model, its approval mode and its budget.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use simplex_schemas::{
     config::TargetKind,
     event::{Action, Limit, ModelChoice, Scope},
     provider::Provider,
-    settings::Settings,
+    settings::{ApprovalMode, Settings},
 };
 
 use super::{
@@ -37,6 +37,12 @@ pub(super) struct Raise {
     scope: Scope,
     tokens: Option<u64>,
     usd: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Mode {
+    approval: ApprovalMode,
 }
 
 /// `None` for a worker that is started by hand, which has a file of its own.
@@ -71,6 +77,20 @@ pub(super) async fn switch(
         settings.providers.find(&choice).map_err(HubError::Invalid)?;
     }
     send(hub.clone(), key, Action::SwitchModel(choice).into()).await?;
+    hub.registry.view(key).await.map(Json)
+}
+
+pub(super) async fn switch_approval(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(Mode { approval }): Body<Mode>,
+) -> Result<Json<SessionView>> {
+    let key = hub.registry.find(id).await?;
+    if hub.registry.stored(key).await?.copies.launch()?.target.kind == TargetKind::Manual {
+        let why = "This worker is started by hand, and its own `--approval` decides.";
+        return Err(HubError::Conflict(why.into()));
+    }
+    send(hub.clone(), key, Action::SwitchApproval { approval }.into()).await?;
     hub.registry.view(key).await.map(Json)
 }
 

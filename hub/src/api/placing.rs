@@ -82,7 +82,7 @@ pub(super) async fn create(
     let prompt = match prompt {
         None if images.is_empty() => None,
         text => Some(Input::from(
-            message::action(text.unwrap_or_default(), images, Delivery::Queue).await?,
+            message::action(text.unwrap_or_default(), images, Vec::new(), Delivery::Queue).await?,
         )),
     };
     let checked = check(&hub, Choice { launch, worker, workspace, container }).await?;

@@ -5,8 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json,
     extract::State,
-    http::HeaderMap,
-    response::{IntoResponse, Response, sse::Event},
+    response::{IntoResponse, Response},
 };
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
@@ -19,7 +18,8 @@ use simplex_schemas::{
 use simplex_system::policies;
 
 use super::{
-    Shared, events,
+    Shared,
+    feed::{Item, Wanted},
     json::{Body, Path, Query},
     message::{self, Attached},
 };
@@ -41,6 +41,8 @@ pub(super) struct Message {
     text: String,
     #[serde(default)]
     images: Vec<Attached>,
+    #[serde(default)]
+    files: Vec<Attached>,
     #[serde(default)]
     delivery: Delivery,
     id: Option<InputId>,
@@ -103,18 +105,18 @@ pub(super) async fn request(hub: &Arc<Hub>, key: SessionKey, phase: Phase) -> Re
     Ok(())
 }
 
-pub(super) async fn list(State(hub): Shared, headers: HeaderMap) -> Result<Response> {
+pub(super) async fn list(State(hub): Shared, Wanted(feed): Wanted) -> Result<Response> {
     let listing = async |hub: &Hub| hub.registry.views().await.map(|all| json!({"sessions": all}));
-    if !events::wants_stream(&headers) {
+    let Some(feed) = feed else {
         return Ok(Json(listing(&hub).await?).into_response());
-    }
+    };
     let start = (hub.registry.changes(), hub, true);
-    Ok(events::respond(stream::unfold(start, move |(mut changes, hub, is_first)| async move {
+    Ok(feed.respond(stream::unfold(start, move |(mut changes, hub, is_first)| async move {
         if !is_first {
             tokio::time::sleep(LIST_PACE).await;
             changes.changed().await.ok()?;
         }
-        Some((Event::default().json_data(listing(&hub).await.ok()?), (changes, hub, false)))
+        Some((vec![Item::of(&listing(&hub).await.ok()?)], (changes, hub, false)))
     })))
 }
 
@@ -153,7 +155,7 @@ pub(super) async fn message(
     let key = hub.registry.find(id).await?;
     let input = Input {
         id: message.id.unwrap_or_else(InputId::random),
-        action: message::action(message.text, message.images, message.delivery).await?,
+        action: message::action(message.text, message.images, message.files, message.delivery).await?,
     };
     let accepted = json!({"id": input.id});
     send(hub, key, input).await.map(|_| Json(accepted))

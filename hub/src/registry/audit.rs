@@ -38,6 +38,10 @@ pub(crate) enum Happening {
         worker: String,
         approval: ApprovalMode,
     },
+    ApprovalSwitched {
+        session: String,
+        approval: ApprovalMode,
+    },
     SessionForked {
         session: String,
         from: String,

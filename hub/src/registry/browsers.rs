@@ -7,6 +7,9 @@ use rusqlite::params;
 use super::{Commit, Happening, Registry, audit, now};
 use crate::error::Result;
 
+pub(super) const TABLES: &str =
+    "CREATE TABLE browsers (hash TEXT PRIMARY KEY, expires INTEGER NOT NULL) WITHOUT ROWID;";
+
 impl Registry {
     pub async fn sign_in(&self, hash: String, lifetime: Duration, by: &'static str) -> Result<()> {
         self.write(Commit::Durable, move |db| {

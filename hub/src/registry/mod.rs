@@ -12,6 +12,7 @@ mod phases;
 mod queue;
 mod rebuild;
 mod sessions;
+mod spans;
 
 use std::{
     error::Error,
@@ -27,6 +28,7 @@ pub(crate) use queue::Change;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
+pub(crate) use spans::{Bounds, Span};
 use simplex_store::{Format, WalAlarm, ledger, records, set_durable};
 use simplex_system::files;
 use tokio::sync::watch;
@@ -43,6 +45,8 @@ const FORMAT: Format = Format {
     migrations: &[&[
         records::TABLES,
         ledger::TABLE,
+        spans::TABLES,
+        browsers::TABLES,
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
@@ -67,8 +71,7 @@ const FORMAT: Format = Format {
         CREATE TABLE approvals (
             log INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
             id TEXT NOT NULL UNIQUE, approval TEXT NOT NULL);
-        CREATE TABLE revisions (file TEXT PRIMARY KEY, revision TEXT NOT NULL) WITHOUT ROWID;
-        CREATE TABLE browsers (hash TEXT PRIMARY KEY, expires INTEGER NOT NULL) WITHOUT ROWID;",
+        CREATE TABLE revisions (file TEXT PRIMARY KEY, revision TEXT NOT NULL) WITHOUT ROWID;",
     ]],
 };
 

@@ -15,7 +15,7 @@ use crate::error::{HubError, Result};
 pub(crate) struct Queued {
     #[serde(flatten)]
     input: Input,
-    /// The images themselves are left out.
+    /// The images themselves are left out, as is the data of files.
     image_count: usize,
 }
 
@@ -23,7 +23,10 @@ impl From<&Input> for Queued {
     fn from(input: &Input) -> Self {
         let mut input = input.clone();
         let image_count = match &mut input.action {
-            Action::Message { images, .. } => std::mem::take(images).len(),
+            Action::Message { images, files, .. } => {
+                files.iter_mut().for_each(|file| file.data = None);
+                std::mem::take(images).len()
+            }
             _ => 0,
         };
         Self { input, image_count }
@@ -78,6 +81,7 @@ impl Registry {
                 Action::Edit { .. }
                     | Action::Withdraw { .. }
                     | Action::SwitchModel(_)
+                    | Action::SwitchApproval { .. }
                     | Action::Message { delivery: Delivery::Interrupt, .. }
             )
         };

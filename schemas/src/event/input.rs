@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, Limit, Rewind, Scope};
-use crate::id::{ApprovalId, InputId, Seq};
+use crate::{id::{ApprovalId, InputId, Seq}, settings::ApprovalMode};
 
 /// The longest message that a user can send.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -49,6 +49,8 @@ pub enum Action {
         text: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<File>,
         #[serde(default)]
         delivery: Delivery,
     },
@@ -90,6 +92,10 @@ pub enum Action {
         reason: Option<String>,
     },
     SwitchModel(ModelChoice),
+    /// For questions from here on.
+    SwitchApproval {
+        approval: ApprovalMode,
+    },
     /// For this session. A request that this budget ended goes on.
     RaiseBudget {
         scope: Scope,
@@ -102,14 +108,15 @@ impl Action {
     pub fn message(
         text: String,
         images: Vec<Image>,
+        files: Vec<File>,
         delivery: Delivery,
     ) -> Result<Self, &'static str> {
-        if text.trim().is_empty() && images.is_empty() {
+        if text.trim().is_empty() && images.is_empty() && files.is_empty() {
             Err("The message is empty.")
         } else if text.len() > MAX_MESSAGE_BYTES {
             Err("The message is over the limit of 1 MiB. Put it in a file for the agent to read.")
         } else {
-            Ok(Self::Message { text, images, delivery })
+            Ok(Self::Message { text, images, files, delivery })
         }
     }
 
@@ -158,6 +165,17 @@ pub struct ModelChoice {
     pub provider: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+}
+
+/// What a user attaches. The worker saves it, and logs its `path` in place of its `data`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub name: String,
+    /// In base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
 }
 
 /// A picture that has been checked, and scaled to what every provider takes.

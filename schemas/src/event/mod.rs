@@ -12,7 +12,7 @@ mod spend;
 pub use compaction::{Compacted, Kept, Pin, PlanStep, Progress, Said, Standing, Trigger, Trimmed};
 pub use failure::{Failure, FailureKind, ModelError};
 pub use gate::{Approval, Decider, Decision, Sandbox, Tier};
-pub use input::{Action, Delivery, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
+pub use input::{Action, Delivery, File, Image, Input, MAX_IMAGES, MAX_MESSAGE_BYTES, ModelChoice};
 pub use message::{Content, Eyes, Message, Picture};
 pub use reply::{Amendment, Part, PartKind, Reply, Stop, ToolCall};
 pub use rewind::{

@@ -60,7 +60,7 @@ impl Agent<'_> {
         let denied = |text: String| Ok(Some(Outcome::new(ToolStatus::Denied, text)));
         let unasked =
             |why| denied(format!("Denied: this needs approval. {reason} ({rule}). {why}"));
-        match (ruling, self.setup.approval) {
+        match (ruling, self.gate.switched_mode.get().unwrap_or(self.setup.approval)) {
             _ if self.cancel.is_cancelled() => return Ok(Some(cancelled())),
             (Ruling::Deny, _) => {
                 return denied(format!("Denied: {reason} ({rule}). No approval lifts that."));

@@ -10,7 +10,7 @@ mod rulebook;
 mod rules;
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::VecDeque,
     rc::Rc,
     sync::Arc,
@@ -22,7 +22,7 @@ use simplex_schemas::{
     event::{Decision, Event, Reply, Sandbox, Stop, Stream, Tier, ToolCall, ToolStatus},
     id::{ApprovalId, JobId},
     security::{Flow, Rights, Ruling},
-    settings::Setup,
+    settings::{ApprovalMode, Setup},
 };
 use simplex_snapshots::Author;
 use simplex_store::StoreError;
@@ -57,6 +57,8 @@ pub(crate) struct Gate {
     pub steered: RefCell<CancellationToken>,
     /// Cancelled to withdraw the questions that running commands have caused.
     pub knocking: RefCell<CancellationToken>,
+    /// In place of the approval mode that the worker started with.
+    pub switched_mode: Cell<Option<ApprovalMode>>,
     rules: OnceCell<Result<Rules, ignore::Error>>,
     desk: asking::Desk,
     verdicts: judge::Verdicts,
@@ -78,6 +80,7 @@ impl Gate {
             chronicle,
             steered,
             knocking,
+            switched_mode: Cell::default(),
             rules,
             desk,
             verdicts,

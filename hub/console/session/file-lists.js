@@ -2,8 +2,8 @@
 
 import { count } from "../lib/amounts.js";
 import { el, notice } from "../lib/dom.js";
-import { diffView } from "./diff.js";
-import { exact } from "./text.js";
+import { diffView } from "../text/diff.js";
+import { exact } from "../text/plain.js";
 
 /** @import {Changes, FileChange, Restoration} from "../lib/types.js" */
 

@@ -8,8 +8,6 @@ const END_CHARACTERS = 1200;
 
 /** What has no shape, passes for a space, or reorders its neighbours. */
 const HIDDEN = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}])/u;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's codes start with ESC.
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
 /**
  * All of `text`, with each hidden character spelled out.
@@ -28,25 +26,21 @@ function codePoint(character) {
   return `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
 }
 
-/** @param {string} output */
-export function withoutTerminalCodes(output) {
-  return output.replace(TERMINAL_CODES, "");
-}
-
 /**
  * A block with the start and the end of a long text, and a button for the rest.
  * @param {string} className
  * @param {string} text
+ * @param {(part: string) => Node | string} [draw]
  */
-export function clipped(className, text) {
+export function clipped(className, text, draw = (part) => part) {
   const whole = text.replace(/\n$/, "");
   const head = whole.slice(0, END_CHARACTERS).split("\n", END_LINES).join("\n");
   const tail = whole.slice(-END_CHARACTERS).split("\n").slice(-END_LINES).join("\n");
   const block = el("div", className);
   const isShort = whole.length <= 1.5 * (head.length + tail.length);
   const label = `Show all ${count(whole.length)} characters`;
-  const more = () => button(label, () => fill(block, [whole]), "more");
-  fill(block, isShort ? [whole] : [head, more(), tail]);
+  const more = () => button(label, () => fill(block, [draw(whole)]), "more");
+  fill(block, isShort ? [draw(whole)] : [draw(head), more(), draw(tail)]);
   return block;
 }
 

@@ -1,5 +1,6 @@
-// The questions that come before a session is compacted, forked, reconfigured, rebuilt or deleted.
+// The questions that come before a session is renamed, compacted, forked, reconfigured, rebuilt or deleted.
 
+import { Draft } from "../conversation/drafts.js";
 import { api, control, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
 import { el } from "../lib/dom.js";
@@ -42,7 +43,15 @@ async function askToChange(session, { title, about, verb }, change) {
 }
 
 /** @param {Session} session */
-export function askToCompact({ id }) {
+export function askToRename({ id, title }) {
+  const input = el("input", { required: true, value: title ?? "" });
+  const action = () => api("PATCH", pathOf("sessions", id), { title: input.value });
+  ask({ title: "Rename this session", body: [field("Title", input)], verb: "Rename", action });
+  input.select();
+}
+
+/** @param {string} id */
+export function askToCompact(id) {
   const about =
     "A summary replaces the conversation so far. The model keeps your messages, pins, " +
     "its plan and its latest steps, and can search the rest.";
@@ -99,7 +108,8 @@ export function askToRebuild(session) {
 export async function askToDelete({ id }) {
   async function remove(query = "") {
     await api("DELETE", pathOf("sessions", id) + query);
-    location.hash = "#/";
+    new Draft(id).discard();
+    if (location.hash.includes(id)) location.hash = "#/";
   }
 
   let refusal = "";

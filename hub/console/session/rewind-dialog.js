@@ -3,7 +3,7 @@
 import { control } from "../lib/api.js";
 import { el, fill, notice } from "../lib/dom.js";
 import { ask, messageOf, submitButton } from "../lib/forms.js";
-import { exceptions, fileGroup } from "./changes.js";
+import { exceptions, fileGroup } from "./file-lists.js";
 
 /** @import {Restoration, Restore} from "../lib/types.js" */
 

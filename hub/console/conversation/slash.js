@@ -1,0 +1,70 @@
+// Commands in the composer, such as `/compact`, and their completion.
+
+import { createListbox } from "../lib/listbox.js";
+
+/** @import {Action} from "../session/actions.js" */
+
+const TYPED = /^\/([a-z]*)(?:\s+(.*))?$/s;
+
+/**
+ * @param {HTMLTextAreaElement} box
+ * @param {Action[]} actions
+ * @param {() => void} submit
+ */
+export function createSlashCommands(box, actions, submit) {
+  const list = createListbox("Commands", box, (command) => command.run());
+  const named = (/** @type {string | undefined} */ name) =>
+    actions.find(({ slash }) => slash === name);
+
+  /**
+   * @param {string} text
+   * @param {boolean} isWhole Otherwise there is more to write.
+   */
+  function complete(text, isWhole) {
+    box.value = text;
+    box.dispatchEvent(new Event("input"));
+    if (!isWhole) return;
+    list.show([]);
+    submit();
+  }
+
+  function offers() {
+    const [, name, rest] = TYPED.exec(box.value) ?? [];
+    if (name === undefined) return [];
+    if (rest !== undefined) {
+      const choices = named(name)?.choices?.filter((choice) => choice.startsWith(rest)) ?? [];
+      return choices.map((label) => ({ label, run: () => complete(`/${name} ${label}`, true) }));
+    }
+    // A command runs only once its whole name is there to see.
+    const begun = actions.filter(({ slash }) => slash.startsWith(name));
+    return begun.map(({ slash, label, takes, choices }) => ({
+      label: `/${slash} ${takes ?? ""}`,
+      about: label.replace("…", ""),
+      run: () =>
+        slash === name && !choices ? complete(box.value, true) : complete(`/${slash} `, false),
+    }));
+  }
+
+  /** @param {KeyboardEvent} event */
+  function takesKey(event) {
+    if (event.key !== "Escape" || list.element.hidden) return list.takesKey(event);
+    list.show([]);
+    return true;
+  }
+
+  /**
+   * Nothing, if it is a message: one may well begin with a path.
+   * @param {string} text
+   */
+  function parse(text) {
+    const [, name, rest = ""] = TYPED.exec(text.trim()) ?? [];
+    const action = named(name);
+    return action && (() => action.run(rest));
+  }
+
+  box.addEventListener("input", () => list.show(offers()));
+  box.addEventListener("blur", () => list.show([]));
+  /** @type {(name: string, rest?: string) => unknown} */
+  const run = (name, rest = "") => named(name)?.run(rest);
+  return { element: list.element, takesKey, parse, run };
+}
