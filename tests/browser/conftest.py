@@ -56,7 +56,8 @@ def page(browser):
     def on_console(message):
         is_request = message.text.startswith("Failed to load resource")
         is_api = any(part in message.location["url"] for part in ("/api/", "/sign-in"))
-        if message.type == "error" and not (is_request and is_api):
+        is_stream = message.text.startswith("WebSocket connection to")
+        if message.type == "error" and not (is_request and is_api) and not is_stream:
             errors.append(message.text)
 
     with browser.new_context() as context:

@@ -1,7 +1,6 @@
 """Steps that many tests take in the console."""
 
-import json
-
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import Locator, Page, expect
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
@@ -48,10 +47,10 @@ def choose_action(page: Page, name: str):
 
 
 def replay(page: Page, *events: dict):
-    """Reloads a session's page with these in place of its stream, for what no real run gives."""
+    """Reloads a session's page with these in place of its log, for what no real run gives."""
     stamped = ({"seq": seq, "time": "2020-01-01T00:00:00Z", **e} for seq, e in enumerate(events, 1))
-    body = "".join(f"data: {json.dumps(event)}\n\n" for event in stamped)
-    page.route("**/events?*", lambda route: route.fulfill(body=body), times=1)
+    span = {"earlier": [], "events": list(stamped)}
+    page.route("**/span", lambda route: route.fulfill(json=span), times=1)
     page.reload()
 
 
@@ -60,5 +59,14 @@ def expect_no_markup(page: Page):
     expect(page.locator("body").locator("img:not(.logo), script, b")).to_have_count(0)
 
 
+def expect_accessible(page: Page):
+    """axe-core finds nothing serious in either theme."""
+    for theme in ["dark", "light"]:
+        page.emulate_media(color_scheme=theme)
+        found = Axe().run(page).response["violations"]
+        serious = [each for each in found if each["impact"] in ("serious", "critical")]
+        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], theme
+
+
 def expect_status(page: Page, status: str):
-    expect(page.locator("main header .status")).to_have_text(status)
+    expect(page.locator("main header.bar .status")).to_have_text(status)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 import urllib.request
 from pathlib import Path
 
@@ -79,6 +80,12 @@ class Hub:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(request, timeout=DEADLINE) as response:
             return json.load(response)
+
+    def wait_until_idle(self):
+        deadline = time.monotonic() + 4 * DEADLINE
+        while any(each["status"] != "idle" for each in self.api("sessions")["sessions"]):
+            assert time.monotonic() < deadline, self.api("sessions")
+            time.sleep(0.05)
 
     def _manage(self, *arguments: str) -> dict:
         command = [BINARY, "manage", *arguments, "--root", f"{self.data}-workers"]

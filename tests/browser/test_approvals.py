@@ -27,7 +27,7 @@ def test_an_approval_shows_every_argument_in_full(open_session, model, page):
     shown = approval(page).locator("dd").all_text_contents()
     assert shown == [f"{long}echo U+202EabcU+000DU+001B", ".", "5"]
     expect(approval(page).get_by_text("No sandbox.")).to_be_in_viewport()
-    button(page, "Cancel run").click()
+    button(page, "Stop").click()
     expect(approval(page)).to_have_count(0)
 
 
@@ -149,7 +149,7 @@ def test_a_job_asks_between_runs_and_its_question_outlasts_one(
     (workspace / "go").touch()
     expect_status(page, "Needs approval")
     expect(button(page, "Stop jobs")).to_be_visible()
-    expect(button(page, "Cancel run")).to_be_hidden()
+    expect(button(page, "Stop")).to_be_hidden()
 
     send(page, "And?")
     expect(page.locator(".run-end")).to_have_count(2)

@@ -28,11 +28,11 @@ def test_cancel_ends_a_command_whose_output_is_live(open_session, model, page):
     send(page, "Then this.")
     expect(page.locator(".request", has_text="Then this.")).to_contain_text("Queued")
     expect(messages(page)).to_have_text(["Run it."])
-    button(page, "Cancel run").click()
+    button(page, "Stop").click()
     expect(page.locator(".tool .status")).to_have_text("Cancelled")
     expect(messages(page)).to_have_text(["Run it.", "Then this.", "Next it is."])
     expect(page.get_by_text("Queued")).to_have_count(0)
-    expect(button(page, "Cancel run")).to_be_hidden()
+    expect(button(page, "Stop")).to_be_hidden()
 
 
 def test_a_job_can_be_cancelled_after_its_run(open_session, model, page):
@@ -151,7 +151,7 @@ def test_a_failed_run_shows_its_retry_and_can_be_continued(open_session, model, 
 
 def test_a_worker_that_cannot_start_says_why(open_session, model, page, workspace):
     open_session("ask")
-    choose_action(page, "Stop")
+    choose_action(page, "Stop worker")
     expect_status(page, "Stopped")
     workspace.rmdir()
     send(page, "Hello.")
@@ -200,7 +200,7 @@ def test_a_session_is_compacted_reconfigured_stopped_and_deleted(open_session, h
     expect(messages(page).last).to_have_text("From the new model.")
     assert model.requests[-1]["model"] == "newer"
 
-    choose_action(page, "Stop")
+    choose_action(page, "Stop worker")
     expect_status(page, "Stopped")
     assert hub.running_workers() == []
     choose_action(page, "Delete…")

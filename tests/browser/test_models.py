@@ -28,7 +28,7 @@ def test_an_outage_is_one_entry_that_counts_down_hours(open_session, model, page
     page.clock.set_fixed_time(page.evaluate("Date.now()") / 1000 + 3600)
     page.reload()
     expect(timer).to_contain_text("in 1 h 59 min")
-    button(page, "Cancel run").click()
+    button(page, "Stop").click()
     expect_status(page, "Idle")
     expect(latest).to_contain_text("Retry 12: ")
 

@@ -97,7 +97,7 @@ def test_the_queue_of_a_stopped_session_can_be_changed(step, model, page):
     send(page, "Frist.")
     send(page, "Needless.")
     await_delivery(page)
-    choose_action(page, "Stop")
+    choose_action(page, "Stop worker")
     expect_status(page, "Stopped")
     expect(button(page, "Send now")).to_have_count(0)
     edit(page, "Frist.", "First.")

@@ -20,7 +20,8 @@ pub(crate) fn save(input: &mut Input, folder: Option<&Path>) -> Vec<String> {
 fn save_one(file: &mut File, folder: Option<&Path>) -> io::Result<()> {
     let data = file.data.take().unwrap_or_default();
     let folder = folder.ok_or(io::Error::other("the session has no folder"))?;
-    let path = folder.join(Path::new(&file.name).file_name().ok_or(io::ErrorKind::InvalidFilename)?);
+    let path =
+        folder.join(Path::new(&file.name).file_name().ok_or(io::ErrorKind::InvalidFilename)?);
     files::create_private_folder(folder)?;
     files::write_private(&path, &BASE64_STANDARD.decode(&*data).map_err(io::Error::other)?)?;
     file.path = Some(path.display().to_string());

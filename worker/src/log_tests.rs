@@ -32,7 +32,9 @@ fn next_events(state: &State, rng: &mut fastrand::Rng) -> Vec<Event> {
                 .unwrap()
                 .into(),
         ),
-        (1, ..) => Event::Input(Action::Message { text, images: Vec::new(), files: Vec::new(), delivery }.into()),
+        (1, ..) => Event::Input(
+            Action::Message { text, images: Vec::new(), files: Vec::new(), delivery }.into(),
+        ),
         (11, ..) if let Some(request) = queued.clone() => Event::Input(match rng.bool() {
             true => Action::Withdraw { request }.into(),
             false => {

@@ -20,7 +20,7 @@ const SEQUENCE_MS = 1500;
 /** @type {(() => Command[]) | undefined} */
 let ofPage;
 
-/** @param {typeof ofPage} commands Those of the page that is shown. */
+/** @param {(() => Command[]) | undefined} commands Those of the page that is shown. */
 export function offerOnPage(commands) {
   ofPage = commands;
 }

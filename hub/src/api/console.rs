@@ -32,7 +32,10 @@ fn named(name: &str) -> Response {
     let Some(file) = Files::get(name) else { return StatusCode::NOT_FOUND.into_response() };
     let headers = [
         (header::CONTENT_TYPE, format!("{}; charset=utf-8", file.metadata.mimetype())),
-        (header::ETAG, format!("W/\"{}\"", BASE64_STANDARD.encode(&file.metadata.sha256_hash()[..12]))),
+        (
+            header::ETAG,
+            format!("W/\"{}\"", BASE64_STANDARD.encode(&file.metadata.sha256_hash()[..12])),
+        ),
         (header::CACHE_CONTROL, "no-cache".into()),
     ];
     (headers, file.data).into_response()

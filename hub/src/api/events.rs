@@ -19,7 +19,12 @@ use super::{
     feed::{Item, Wanted},
     json::{Path, Query},
 };
-use crate::{Hub, error::Result, registry::{Bounds, SessionKey, Span}, supervisor};
+use crate::{
+    Hub,
+    error::Result,
+    registry::{Bounds, SessionKey, Span},
+    supervisor,
+};
 
 #[derive(Deserialize)]
 pub(super) struct Position {
@@ -87,10 +92,7 @@ async fn next_batch(
                 .inspect_err(|e| tracing::error!("{e}"))
                 .ok()?;
             follower.seq = entries.last()?.seq;
-            entries
-                .iter()
-                .map(|entry| Item { id: Some(entry.seq), ..Item::of(entry) })
-                .collect()
+            entries.iter().map(|entry| Item { id: Some(entry.seq), ..Item::of(entry) }).collect()
         }
     };
     Some((batch, follower))

@@ -2,7 +2,11 @@
 
 use std::{env, fs, path::PathBuf, sync::Arc};
 
-use axum::{Json, Router, extract::State, routing::{get, post}};
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{get, post},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
@@ -64,10 +68,7 @@ struct Folder {
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/configs", get(list))
-        .route(
-            "/configs/{kind}/{*name}",
-            get(show).put(save).delete(delete),
-        )
+        .route("/configs/{kind}/{*name}", get(show).put(save).delete(delete))
         .route("/providers", get(providers).post(add_provider))
         .route("/providers/models", post(discover))
         .route("/containers", get(containers))
@@ -99,10 +100,7 @@ async fn list(State(hub): Shared) -> Result<Json<Value>> {
     .await
 }
 
-async fn show(
-    State(hub): Shared,
-    Path((kind, name)): Path<(Kind, String)>,
-) -> Result<Json<File>> {
+async fn show(State(hub): Shared, Path((kind, name)): Path<(Kind, String)>) -> Result<Json<File>> {
     blocking(move || describe(&hub, kind, name)).await.map(Json)
 }
 
@@ -152,10 +150,7 @@ async fn discover(State(hub): Shared, Body(form): Body<Form>) -> Result<Json<Val
     Ok(Json(json!({"models": models.into_iter().map(describe).collect::<Value>()})))
 }
 
-async fn add_provider(
-    State(hub): Shared,
-    Body(form): Body<Form>,
-) -> Result<Json<Value>> {
+async fn add_provider(State(hub): Shared, Body(form): Body<Form>) -> Result<Json<Value>> {
     let name = hub.edit_library(move |hub, also| presets::add(hub, &form, also)).await?;
     Ok(Json(json!({"worker": name})))
 }

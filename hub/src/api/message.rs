@@ -54,16 +54,22 @@ fn check((Attached { name, data }, number): (Attached, usize)) -> Result<Image> 
 }
 
 fn check_files(attached: Vec<Attached>) -> Result<Vec<File>> {
-    let bytes: usize = attached.iter().map(|file| file.data.trim_end_matches('=').len() * 3 / 4).sum();
+    let bytes: usize =
+        attached.iter().map(|file| file.data.trim_end_matches('=').len() * 3 / 4).sum();
     if attached.len() > MAX_FILES || bytes > MAX_FILE_BYTES {
-        return Err(HubError::TooLarge("A message takes up to 8 files, of 16 MiB together.".into()));
+        return Err(HubError::TooLarge(
+            "A message takes up to 8 files, of 16 MiB together.".into(),
+        ));
     }
     let mut files: Vec<File> = Vec::new();
     for Attached { name, data } in attached {
         let name = name.unwrap_or_default();
-        let is_plain = !matches!(&*name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control());
+        let is_plain = !matches!(&*name, "" | "." | "..")
+            && !name.contains(|c: char| c == '/' || c.is_control());
         let why = match BASE64_STANDARD.decode(&data) {
-            _ if !is_plain || name.len() > 200 => "it needs a name of up to 200 bytes, without a folder",
+            _ if !is_plain || name.len() > 200 => {
+                "it needs a name of up to 200 bytes, without a folder"
+            }
             _ if files.iter().any(|other| other.name == name) => "another has the same name",
             Err(_) => "its data is not base64",
             Ok(_) => {
@@ -71,7 +77,10 @@ fn check_files(attached: Vec<Attached>) -> Result<Vec<File>> {
                 continue;
             }
         };
-        return Err(HubError::Invalid(format!("Cannot attach `{}`: {why}.", text::one_line(&name, 200))));
+        return Err(HubError::Invalid(format!(
+            "Cannot attach `{}`: {why}.",
+            text::one_line(&name, 200)
+        )));
     }
     Ok(files)
 }

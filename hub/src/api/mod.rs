@@ -41,7 +41,10 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/sessions/{id}/messages", post(sessions::message))
         .route("/sessions/{id}/outbox", get(sessions::outbox))
         .route("/sessions/{id}/events", get(events::read))
-        .route("/sessions/{id}/span", get(events::span).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
+        .route(
+            "/sessions/{id}/span",
+            get(events::span).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)),
+        )
         .route("/sessions/{id}/approval", post(models::switch_approval))
         .route("/sessions/{id}/apply", post(placing::apply))
         .route("/sessions/{id}/rebuild", post(placing::rebuild))

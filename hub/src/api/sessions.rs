@@ -155,7 +155,8 @@ pub(super) async fn message(
     let key = hub.registry.find(id).await?;
     let input = Input {
         id: message.id.unwrap_or_else(InputId::random),
-        action: message::action(message.text, message.images, message.files, message.delivery).await?,
+        action: message::action(message.text, message.images, message.files, message.delivery)
+            .await?,
     };
     let accepted = json!({"id": input.id});
     send(hub, key, input).await.map(|_| Json(accepted))

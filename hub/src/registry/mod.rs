@@ -28,9 +28,9 @@ pub(crate) use queue::Change;
 use rusqlite::{Connection, Row, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
-pub(crate) use spans::{Bounds, Span};
 use simplex_store::{Format, WalAlarm, ledger, records, set_durable};
 use simplex_system::files;
+pub(crate) use spans::{Bounds, Span};
 use tokio::sync::watch;
 
 use crate::{

@@ -11,8 +11,8 @@ use simplex_schemas::{
 };
 
 use super::{
-    Commit, Happening, Phase, Registry, SessionKey, audit, variant_name, json_column, now, phases, queue::Queued, text_column,
-    to_json,
+    Commit, Happening, Phase, Registry, SessionKey, audit, json_column, now, phases, queue::Queued,
+    text_column, to_json, variant_name,
 };
 use crate::error::{HubError, Result};
 
@@ -70,8 +70,12 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
         // A worker that starts later is set up with it.
         Action::SwitchApproval { approval } => {
             let sql = "UPDATE sessions SET approval = ? WHERE log = ? RETURNING id";
-            let session = db.query_row(sql, params![variant_name(approval), key.0], |row| row.get(0))?;
-            return Ok(audit::append(db, &Happening::ApprovalSwitched { session, approval: *approval })?);
+            let session =
+                db.query_row(sql, params![variant_name(approval), key.0], |row| row.get(0))?;
+            return Ok(audit::append(
+                db,
+                &Happening::ApprovalSwitched { session, approval: *approval },
+            )?);
         }
         // Starting a worker for these would also run what the user has stopped.
         Action::Pin { .. } | Action::Unpin { .. } | Action::SwitchModel(_)

@@ -21,7 +21,8 @@ const LENGTH: i64 = 40;
 /// A span begins with one of these, so that no call is parted from its result.
 const IS_TURN: &str = "+type IN ('run_started', 'steered', 'reply')";
 /// Of each, the last one before a span still holds in it.
-const LASTING: &str = "model_in_use model_chosen plan_changed forked approval_requested approval_resolved";
+const LASTING: &str =
+    "model_in_use model_chosen plan_changed forked approval_requested approval_resolved";
 
 /// Both are exclusive.
 #[derive(Deserialize)]
@@ -52,10 +53,13 @@ impl Registry {
             let (from, to) = log.range(&bounds, head)?;
             let events = log.entries(from..to)?;
             let started = events.iter().filter_map(|entry| match &entry.event {
-                Event::RunStarted { input, .. } | Event::Steered { input, .. } => Some(input.clone()),
+                Event::RunStarted { input, .. } | Event::Steered { input, .. } => {
+                    Some(input.clone())
+                }
                 _ => None,
             });
-            let (mut requests, mut earlier): (Vec<_>, BTreeSet<_>) = (started.collect(), BTreeSet::new());
+            let (mut requests, mut earlier): (Vec<_>, BTreeSet<_>) =
+                (started.collect(), BTreeSet::new());
             if to > head {
                 requests.extend(outbox::unfinished(db, key)?);
                 earlier.extend(log.standing(from)?);
@@ -80,7 +84,10 @@ struct Log<'a>(Records<'a>);
 
 impl Log<'_> {
     fn select(&self, rest: &str, values: impl Params) -> Result<Vec<i64>> {
-        let mut query = self.0.db.prepare_cached(&format!("SELECT seq FROM events WHERE log = ?1 AND {rest}"))?;
+        let mut query = self
+            .0
+            .db
+            .prepare_cached(&format!("SELECT seq FROM events WHERE log = ?1 AND {rest}"))?;
         Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
@@ -96,7 +103,8 @@ impl Log<'_> {
 
     /// Its first event, and the one after its last.
     fn range(&self, bounds: &Bounds, head: i64) -> Result<(i64, i64)> {
-        let (from, to) = (i64::from(bounds.after) + 1, bounds.before.map_or(i64::MAX, i64::from).min(head + 1));
+        let (from, to) =
+            (i64::from(bounds.after) + 1, bounds.before.map_or(i64::MAX, i64::from).min(head + 1));
         let turn = |low: i64, high: i64, order: &str| -> Result<Option<i64>> {
             let rest = format!("seq BETWEEN ?2 AND ?3 AND {IS_TURN} ORDER BY seq {order} LIMIT 1");
             Ok(self.select(&rest, [self.0.log, low, high])?.pop())
@@ -119,9 +127,13 @@ impl Log<'_> {
         let mut oldest = before;
         for id in ids {
             let rest = "type = 'input' AND body ->> 'id' = ?2 ORDER BY seq DESC LIMIT 1";
-            oldest = self.select(rest, params![self.0.log, id.as_str()])?.into_iter().fold(oldest, i64::min);
+            oldest = self
+                .select(rest, params![self.0.log, id.as_str()])?
+                .into_iter()
+                .fold(oldest, i64::min);
         }
-        let rest = "type IN ('input', 'run_started', 'steered', 'run_finished') AND seq >= ?2 AND seq < ?3
+        let rest =
+            "type IN ('input', 'run_started', 'steered', 'run_finished') AND seq >= ?2 AND seq < ?3
                     AND body ->> 'kind' IS NOT 'decision'";
         self.select(rest, [self.0.log, oldest, before])
     }

@@ -42,7 +42,8 @@ pub(crate) fn pieces(language: &str, text: &str) -> Vec<(&'static str, String)> 
         other => other,
     };
     let mut parser = SYNTAXES.find_syntax_by_token(language).map(ParseState::new);
-    let (began, mut scopes, mut pieces) = (Instant::now(), ScopeStack::new(), Vec::<(_, String)>::new());
+    let (began, mut scopes, mut pieces) =
+        (Instant::now(), ScopeStack::new(), Vec::<(_, String)>::new());
     let mut add = |kind, more: &str| match pieces.last_mut() {
         Some((last, piece)) if *last == kind => *piece += more,
         _ if more.is_empty() => {}
@@ -50,7 +51,9 @@ pub(crate) fn pieces(language: &str, text: &str) -> Vec<(&'static str, String)> 
     };
     for line in text.split_inclusive('\n') {
         parser.take_if(|_| line.len() > MAX_LINE_BYTES || began.elapsed() > PATIENCE);
-        let Some(changes) = parser.as_mut().and_then(|parser| parser.parse_line(line, &SYNTAXES).ok()) else {
+        let Some(changes) =
+            parser.as_mut().and_then(|parser| parser.parse_line(line, &SYNTAXES).ok())
+        else {
             add("", line);
             continue;
         };
@@ -64,5 +67,7 @@ pub(crate) fn pieces(language: &str, text: &str) -> Vec<(&'static str, String)> 
 
 fn kind_of(scopes: &ScopeStack) -> &'static str {
     let mut names = scopes.as_slice().iter().rev().map(|scope| scope.build_string());
-    names.find_map(|name| KINDS.iter().find(|(start, _)| name.starts_with(start))).map_or("", |kind| kind.1)
+    names
+        .find_map(|name| KINDS.iter().find(|(start, _)| name.starts_with(start)))
+        .map_or("", |kind| kind.1)
 }

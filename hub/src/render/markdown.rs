@@ -33,7 +33,8 @@ pub(crate) struct Document {
 }
 
 pub(crate) fn parse(text: &str) -> Document {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut tree, mut open) = (Tree::default(), (0, 0));
     let whole_lines = text.rfind('\n').map_or(0, |at| at + 1);
     for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
@@ -72,7 +73,9 @@ impl Tree {
             Event::Code(code) => self.add(leaf("code", vec![Node::Text(code.into())])),
             Event::SoftBreak | Event::HardBreak => self.add(leaf("br", Vec::new())),
             Event::Rule => self.add(leaf("hr", Vec::new())),
-            Event::TaskListMarker(is_done) => self.add(Node::Text(if is_done { "☑ " } else { "☐ " }.into())),
+            Event::TaskListMarker(is_done) => {
+                self.add(Node::Text(if is_done { "☑ " } else { "☐ " }.into()))
+            }
             Event::Text(text)
             | Event::Html(text)
             | Event::InlineHtml(text)
@@ -94,10 +97,14 @@ impl Tree {
         let bare = |tag| (tag, String::new());
         let (tag, detail) = match tag {
             Tag::Paragraph | Tag::HtmlBlock => bare("p"),
-            Tag::Heading { level, .. } => bare(["h3", "h4", "h5"].get(level as usize - 1).unwrap_or(&"h6")),
+            Tag::Heading { level, .. } => {
+                bare(["h3", "h4", "h5"].get(level as usize - 1).unwrap_or(&"h6"))
+            }
             Tag::BlockQuote(_) => bare("blockquote"),
             Tag::CodeBlock(CodeBlockKind::Indented) => bare("pre"),
-            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => ("pre", info.split([' ', ',']).next().unwrap_or("").into()),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                ("pre", info.split([' ', ',']).next().unwrap_or("").into())
+            }
             Tag::List(Some(first)) => ("ol", first.to_string()),
             Tag::List(None) => bare("ul"),
             Tag::Item => bare("li"),
@@ -110,7 +117,9 @@ impl Tree {
             Tag::Emphasis => bare("em"),
             Tag::Strong => bare("strong"),
             Tag::Strikethrough => bare("s"),
-            Tag::Link { link_type: LinkType::Email, dest_url, .. } => link(&format!("mailto:{dest_url}")),
+            Tag::Link { link_type: LinkType::Email, dest_url, .. } => {
+                link(&format!("mailto:{dest_url}"))
+            }
             Tag::Link { dest_url, .. } => link(&dest_url),
             Tag::Image { dest_url, .. } => {
                 let (tag, detail) = link(&dest_url);
@@ -133,7 +142,9 @@ impl Tree {
 }
 
 fn link(address: &str) -> (&'static str, String) {
-    let url = url::Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
+    let url = url::Url::parse(address)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
     url.map_or(("span", String::new()), |url| ("a", url.into()))
 }
 
@@ -146,12 +157,33 @@ mod tests {
     #[test]
     fn text_in_any_pieces_gives_the_tree_of_the_whole() {
         let lines = [
-            "", "", "plain é", "# Head", "- item", "  - inner", "1. one", "22. two", "   more", "> quote", "```rust", "```",
-            "    code", "| a | b |", "|---|--:|", "---", "===", "**bold** `x`", "<b>", "- [x] done",
+            "",
+            "",
+            "plain é",
+            "# Head",
+            "- item",
+            "  - inner",
+            "1. one",
+            "22. two",
+            "   more",
+            "> quote",
+            "```rust",
+            "```",
+            "    code",
+            "| a | b |",
+            "|---|--:|",
+            "---",
+            "===",
+            "**bold** `x`",
+            "<b>",
+            "- [x] done",
         ];
         let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..3000 {
-            let text = (0..rng.usize(..12)).map(|_| lines[rng.usize(..lines.len())]).collect::<Vec<_>>().join("\n");
+            let text = (0..rng.usize(..12))
+                .map(|_| lines[rng.usize(..lines.len())])
+                .collect::<Vec<_>>()
+                .join("\n");
             let (mut left, mut rest, mut shown) = (&*text, String::new(), Vec::<Value>::new());
             while !left.is_empty() {
                 let (piece, after) = left.split_at(left.ceil_char_boundary(rng.usize(1..9)));
@@ -167,6 +199,9 @@ mod tests {
     #[test]
     fn any_depth_of_nesting_keeps_its_text() {
         let tree = json!(parse(&format!("{}deep", "> ".repeat(50_000))).blocks).to_string();
-        assert_eq!((tree.matches("blockquote").count(), tree.matches("deep").count()), (MAX_DEPTH, 1));
+        assert_eq!(
+            (tree.matches("blockquote").count(), tree.matches("deep").count()),
+            (MAX_DEPTH, 1)
+        );
     }
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, Limit, Rewind, Scope};
-use crate::{id::{ApprovalId, InputId, Seq}, settings::ApprovalMode};
+use crate::{
+    id::{ApprovalId, InputId, Seq},
+    settings::ApprovalMode,
+};
 
 /// The longest message that a user can send.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
