@@ -1,5 +1,7 @@
 """Steps that many tests take in the console."""
 
+import json
+
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import Locator, Page, expect
 
@@ -21,6 +23,10 @@ def approval(page: Page) -> Locator:
 def messages(page: Page) -> Locator:
     """What the user and the model have said, in the transcript's order."""
     return page.get_by_role("log").locator(".message, .reply > .prose")
+
+
+def entries(page: Page) -> Locator:
+    return page.locator(".stretch > *")
 
 
 def send(page: Page, text: str):
@@ -49,8 +55,8 @@ def choose_action(page: Page, name: str):
 def replay(page: Page, *events: dict):
     """Reloads a session's page with these in place of its log, for what no real run gives."""
     stamped = ({"seq": seq, "time": "2020-01-01T00:00:00Z", **e} for seq, e in enumerate(events, 1))
-    span = {"earlier": [], "events": list(stamped)}
-    page.route("**/span", lambda route: route.fulfill(json=span), times=1)
+    page.route("**/span", lambda route: route.fulfill(json={"earlier": [], "events": []}))
+    page.route_web_socket("**/events?*", lambda socket: socket.send(json.dumps(list(stamped))))
     page.reload()
 
 

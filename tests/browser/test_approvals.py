@@ -1,5 +1,7 @@
 """What an approval shows, and what each answer does."""
 
+import re
+
 import pytest
 from console import HOSTILE, approval, button, expect_no_markup, expect_status, messages, send
 from model_server import asking, call, say
@@ -95,7 +97,7 @@ def test_always_says_what_it_remembers_and_is_not_asked_again(open_session, mode
     )
     button(page, "Always").click()
     expect(page.locator(".tool .status")).to_have_text(["Done", "Done"])
-    expect(page.locator(".tool .hint")).to_have_text(["Approved", ""])
+    expect(page.locator(".tool .hint")).to_have_text([re.compile("^Approved"), re.compile("^exit")])
 
 
 def test_after_a_sensitive_read_sending_is_approved_only_once(open_session, model, page, workspace):

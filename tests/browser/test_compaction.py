@@ -2,7 +2,7 @@
 
 import threading
 
-from console import await_delivery, button, choose_action, messages, replay, send
+from console import await_delivery, button, choose_action, entries, messages, replay, send
 from model_server import call, say
 from playwright.sync_api import expect
 
@@ -108,7 +108,7 @@ def test_trimmings_share_a_line_until_a_compaction(open_session, page):
         compacted | {"context": [], "tokens_before": 9000, "tokens_after": 3000},
         trimmed(12_200),
     )
-    expect(page.get_by_role("log").locator("> *")).to_have_text(
+    expect(entries(page)).to_have_text(
         [
             "Old tool output trimmed 2 times from here on, most recently "
             "from about 12,100 to 5,000 tokens",

@@ -63,17 +63,6 @@ def test_markup_from_user_model_and_tool_stays_text(open_session, model, page, w
     expect_no_markup(page)
 
 
-def test_file_changes_show_what_is_removed_and_added(open_session, model, page):
-    open_session("approve")
-    model.reply(call("write_file", path="a.txt", content="one two\n"))
-    model.reply(call("edit_file", path="a.txt", old="two", new="three"))
-    model.reply(say("Done."))
-    send(page, "Edit.")
-    expect(page.locator(".tool .status")).to_have_text(["Done", "Done"])
-    expect(page.locator(".tool .removed")).to_have_text(["two"])
-    expect(page.locator(".tool .added")).to_have_text(["one two", "three"])
-
-
 def test_a_reply_streams_on_across_a_hub_restart(open_session, hub, model, page):
     open_session("ask")
     middle, end = threading.Event(), threading.Event()
@@ -86,31 +75,6 @@ def test_a_reply_streams_on_across_a_hub_restart(open_session, hub, model, page)
     expect(messages(page)).to_have_text(["Count.", "One two three"])
     end.set()
     expect(messages(page)).to_have_text(["Count.", "One two three four."])
-
-
-def test_a_hidden_tab_closes_its_streams_and_catches_up(open_session, hub, model, page):
-    def set_hidden(is_hidden):
-        page.evaluate(
-            """value => {
-                Object.defineProperty(document, "hidden", {value, configurable: true});
-                document.dispatchEvent(new Event("visibilitychange"));
-            }""",
-            is_hidden,
-        )
-
-    open_session("ask")
-    model.reply(say("First."))
-    model.reply(say("Second."))
-    send(page, "One.")
-    expect(messages(page)).to_have_text(["One.", "First."])
-    with (
-        page.expect_event("requestfailed", lambda request: "/events" in request.url),
-        page.expect_event("requestfailed", lambda request: request.url.endswith("/sessions")),
-    ):
-        set_hidden(True)
-    hub.api(f"sessions/{page.url.rsplit('/')[-1]}/messages", {"text": "Two."})
-    set_hidden(False)
-    expect(messages(page)).to_have_text(["One.", "First.", "Two.", "Second."])
 
 
 def test_a_message_whose_answer_is_lost_is_kept_and_not_doubled(open_session, model, page):
@@ -168,15 +132,17 @@ def test_a_worker_that_cannot_start_says_why(open_session, model, page, workspac
 def test_the_end_is_followed_only_while_the_user_is_there(open_session, model, page):
     open_session("ask")
     more = threading.Event()
-    model.reply(say("Top\n" + "line\n" * 200 + "Middle\n"), more, say("line\n" * 200 + "End"))
+    model.reply(
+        say("Top\n\n" + "line\n" * 200 + "\nMiddle\n\n"), more, say("line\n" * 200 + "\nEnd")
+    )
     send(page, "Go.")
     expect(page.get_by_text("Middle", exact=True)).to_be_in_viewport()
     page.get_by_text("Top", exact=True).scroll_into_view_if_needed()
-    expect(button(page, "↓ Latest")).to_be_visible()
+    expect(button(page, "Latest")).to_be_visible()
     more.set()
     expect(page.get_by_text("tokens in")).to_be_visible()
     expect(page.get_by_text("Top", exact=True)).to_be_in_viewport()
-    button(page, "↓ Latest").click()
+    button(page, "Latest").click()
     expect(page.get_by_text("End", exact=True)).to_be_in_viewport()
 
 

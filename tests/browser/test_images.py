@@ -26,7 +26,7 @@ def encoded(data: bytes) -> str:
 
 def attach(page, files: dict[str, bytes], kind: str = "image/png"):
     with page.expect_file_chooser() as chooser:
-        button(page, "Attach images").click()
+        button(page, "Attach files").click()
     chooser.value.set_files(
         [{"name": name, "mimeType": kind, "buffer": data} for name, data in files.items()]
     )
@@ -90,8 +90,8 @@ def test_a_refusal_keeps_the_text_and_the_images(open_session, model, page):
 def test_what_the_hub_would_refuse_is_not_attached(open_session, page):
     open_session("ask")
     refusal = page.locator(".composer .notice")
-    attach(page, {"a.pdf": b"%PDF"}, "application/pdf")
-    expect(refusal).to_contain_text("a.pdf: it is not a PNG")
+    attach(page, {"a.pdf": bytes(17 << 20)}, "application/pdf")
+    expect(refusal).to_contain_text("a.pdf: a message takes up to 16 MiB of files")
     attach(page, {"huge.png": bytes(21 << 20)})
     expect(refusal).to_contain_text("huge.png: it is over the limit of 20 MiB")
     attach(page, {"a.png": bytes(13 << 20), "b.png": bytes(13 << 20)})

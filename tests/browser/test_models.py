@@ -3,7 +3,7 @@
 import re
 import threading
 
-from console import button, choose_action, expect_status, messages, replay, send
+from console import button, choose_action, entries, expect_status, messages, replay, send
 from model_server import CUT, call, say
 from playwright.sync_api import expect
 
@@ -101,7 +101,7 @@ def test_a_switch_of_model_is_told_once_and_holds_from_the_next_run(open_session
         dialog.get_by_label("Provider").select_option("other")
         dialog.get_by_label("Model").fill(typed)
         button(dialog, "Switch").click()
-        expect(page.locator("main header")).to_contain_text(used)
+        expect(page.get_by_title("Switch the model")).to_have_text(used)
         model.reply(say(f"From {used}."))
         send(page, "Next.")
         expect(messages(page).last).to_have_text(f"From {used}.")
@@ -126,10 +126,10 @@ def test_notices_are_shown_and_amendments_that_take_something_away(open_session,
     kinds = ["fill_turns", "drop_reasoning", "withhold_new_images", "withhold_images"]
     amended = [{"type": "amended", "amendment": kind, "error": FAILURE} for kind in kinds]
     replay(page, *amended, {"type": "notice", "text": "Mind the window."})
-    expect(page.get_by_role("log").locator("> *")).to_contain_text(
+    expect(entries(page)).to_contain_text(
         ["earlier reasoning", "latest images", "images so far", "Mind the window."]
     )
-    expect(page.get_by_role("log").locator("> *")).to_have_count(4)
+    expect(entries(page)).to_have_count(4)
 
 
 def test_only_the_charge_for_a_summary_ends_its_stream(open_session, page):

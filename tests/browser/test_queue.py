@@ -69,7 +69,7 @@ def test_a_choice_of_delivery_lapses_with_its_run(step, model, page):
     step.set()
     expect(delivery(page)).to_be_hidden()
     expect(delivery(page)).to_have_value("queue")
-    expect(composer(page)).to_have_attribute("placeholder", "Write a message")
+    expect(composer(page)).to_have_attribute("placeholder", "Write a message, or / for commands")
 
 
 def test_queued_messages_are_edited_withdrawn_and_sent_now(step, model, page):

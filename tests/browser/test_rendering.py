@@ -87,7 +87,7 @@ def test_the_meter_shows_the_context_against_the_window(open_session, model, pag
     model.reply(say("Hello."))
     send(page, "Go.")
     meter = page.get_by_role("group", name="Context and cost")
-    expect(meter.locator("> *")).to_have_text(["1.23K of 128K tokens", "0% cached", "cost unknown"])
+    expect(meter.locator("> *")).to_have_text(["1.23K of 128K", "0% cached", "cost unknown"])
     expect(meter.get_by_role("meter")).to_have_js_property("max", 128_000)
 
 
@@ -96,7 +96,7 @@ def test_an_error_says_what_to_do_and_only_the_last_offers_continue(open_session
     model.refuse(401, "Bad key.")
     model.reply(say("Better."))
     send(page, "Go.")
-    expect(page.locator(".notice.error")).to_contain_text("Give the provider a valid key")
+    expect(page.get_by_role("log")).to_contain_text("Give the provider a valid key")
     page.reload()
     button(page, "Continue").click()
     expect(messages(page).last).to_have_text("Better.")

@@ -8,6 +8,7 @@ mod budgets;
 mod chaos;
 mod compaction;
 mod configuration;
+mod console;
 mod dialling;
 mod docker;
 mod edits;

@@ -30,7 +30,8 @@ export class Meter {
       max > 0 && el("meter", { max, value, high: 0.8 * max, ariaLabel: "Context used" });
     const hits = `${Math.floor((100 * usage.cached) / usage.input)}% cached`;
     fill(this.element, [
-      value > 0 && el("span", { className: "row", title }, gauge, `${roughly(value)}${of} tokens`),
+      value > 0 &&
+        el("span", { className: "row", title }, gauge, `${roughly(value)}${of || " tokens"}`),
       usage.input > 0 && el("span", { title: "Of all the session’s input" }, hits),
       usage.input + usage.output > 0 &&
         el("span", { className: "cost", title: tokensOf(usage) }, cost(cost_usd)),

@@ -129,7 +129,8 @@ export class ToolCard {
     this.#liveBox.remove();
     const exit = this.#runsCommand ? EXIT.exec(text) : null;
     const took = Date.parse(time) - this.#started;
-    const lasted = took >= 0 && (took < 1000 ? `${took} ms` : duration(took));
+    const lasted =
+      took >= (this.#runsCommand ? 0 : 1000) && (took < 1000 ? `${took} ms` : duration(took));
     const facts = [this.#approved, exit?.[1].replace(" status", ""), lasted];
     setText(this.#facts, facts.filter(Boolean).join(" · "));
     const output = this.#isEdit && status === "ok" ? "" : text.slice(0, exit?.index);

@@ -109,7 +109,8 @@ export class Transcript {
       : this.#live.next();
     this.#liveFirst = this.seq + 1;
     this.element.append(this.#live.element);
-    if (isIncomplete) element.replaceWith(this.#gap(range));
+    // A hidden tab is not told what has left the screen.
+    if (isIncomplete || document.hidden) element.replaceWith(this.#gap(range));
     else this.#watch(element, range);
   }
 
@@ -168,7 +169,7 @@ export class Transcript {
     for (const event of span.events) stretch.take(event);
     stretch.next();
     await drawn();
-    if (!gap.isConnected) return;
+    if (!gap.parentNode) return;
     const own = { first: span.events[0].seq, last: span.events[0].seq + span.events.length - 1 };
     const parts = [
       range.first < own.first && this.#gap({ first: range.first, last: own.first - 1 }),

@@ -103,7 +103,7 @@ function build(part) {
 
 export class Prose {
   element = el("div", "prose");
-  source = "";
+  #source = "";
   /** The source of the open blocks, and all that has come since. */
   #rest = "";
   /** @type {{nodes: ChildNode[], parts: Part[]}} */
@@ -120,11 +120,11 @@ export class Prose {
   write(text, replaces) {
     if (replaces) {
       this.#restarts += 1;
-      this.#rest = this.source = "";
+      this.#rest = this.#source = "";
       // What is shown stays until its replacement is there.
       this.#open = { nodes: [...this.element.childNodes], parts: [] };
     }
-    this.source += text;
+    this.#source += text;
     this.#rest += text;
     this.#isStale = true;
     if (!this.#isBusy) this.#keepUp();
@@ -134,8 +134,8 @@ export class Prose {
   finish(text) {
     this.#isWhole = true;
     // A link's address can be defined further down.
-    const isSame = text === this.source && !/^\[.+\]:/m.test(text);
-    this.write(isSame ? "" : text, !isSame);
+    const goesOn = text.startsWith(this.#source) && !/^\[.+\]:/m.test(text);
+    this.write(goesOn ? text.slice(this.#source.length) : text, !goesOn);
   }
 
   async #keepUp() {
