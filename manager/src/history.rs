@@ -2,6 +2,7 @@
 
 use std::{io, path::Path};
 
+use serde::Deserialize;
 use simplex_schemas::{
     event::{Action, Event, Image},
     record::Entry,
@@ -11,10 +12,34 @@ use simplex_store::{SessionLog, StoreError};
 
 use crate::{Allocation, Code, ManageError};
 
-#[derive(Clone, Copy, PartialEq)]
+/// An export is its opening, the lines of each event and its closing, each followed by a line break.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Export {
+    #[default]
     Json,
     Markdown,
+}
+
+impl Export {
+    pub fn opening(self) -> &'static str {
+        match self {
+            Self::Json => r#"{"events": ["#,
+            Self::Markdown => "# Session",
+        }
+    }
+
+    pub fn lines(self, entry: Entry) -> Vec<String> {
+        let comma = if entry.seq == 1 { " " } else { "," };
+        match self {
+            Self::Json => vec![format!("{comma}{}", serde_json::json!(entry))],
+            Self::Markdown => markdown(entry).iter().map(|block| format!("\n{block}")).collect(),
+        }
+    }
+
+    pub fn closing(self) -> Option<&'static str> {
+        (self == Self::Json).then_some("]}")
+    }
 }
 
 impl Allocation {
@@ -57,24 +82,14 @@ fn export(
     print: &dyn Fn(&str) -> io::Result<()>,
 ) -> Result<(), StoreError> {
     let log = SessionLog::read(folder)?;
-    print(if format == Export::Json { r#"{"events": ["# } else { "# Session" })?;
+    print(format.opening())?;
     log.records().for_each_page(0, |page| {
         for record in page {
-            let entry = record.entry()?;
-            let comma = if entry.seq == 1 { " " } else { "," };
-            match format {
-                Export::Json => print(&format!("{comma}{}", serde_json::json!(entry)))?,
-                Export::Markdown => {
-                    markdown(entry).iter().try_for_each(|block| print(&format!("\n{block}")))?
-                }
-            }
+            format.lines(record.entry()?).iter().try_for_each(|line| print(line))?;
         }
         Ok::<_, StoreError>(())
     })?;
-    if format == Export::Json {
-        print("]}")?;
-    }
-    Ok(())
+    Ok(format.closing().map_or(Ok(()), print)?)
 }
 
 fn naming(images: &[Image], text: String) -> String {

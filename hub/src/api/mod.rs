@@ -5,6 +5,7 @@ mod console;
 mod context;
 mod dial;
 mod events;
+mod export;
 mod feed;
 mod json;
 mod library;
@@ -37,7 +38,8 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 pub(crate) fn router(hub: Arc<Hub>) -> Router {
     let api = Router::new()
         .route("/sessions", get(sessions::list).post(placing::create))
-        .route("/sessions/{id}", get(sessions::show).delete(sessions::remove))
+        .route("/sessions/{id}", get(sessions::show).patch(sessions::label).delete(sessions::remove))
+        .route("/sessions/{id}/export", get(export::download))
         .route("/sessions/{id}/messages", post(sessions::message))
         .route("/sessions/{id}/outbox", get(sessions::outbox))
         .route("/sessions/{id}/events", get(events::read))

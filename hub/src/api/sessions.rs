@@ -1,6 +1,9 @@
 //! Routes for sessions and their approvals.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json,
@@ -31,8 +34,18 @@ use crate::{
     supervisor,
 };
 
-/// Changes to the list are gathered for this long.
-const LIST_PACE: Duration = Duration::from_millis(50);
+/// A listing holds up the copying of events. So changes to the list are gathered for this many times
+/// as long as the last listing took, within the two bounds.
+const LIST_REST: u32 = 30;
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+const LONGEST_REST: Duration = Duration::from_secs(3);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Labels {
+    title: Option<String>,
+    archived: Option<bool>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -110,14 +123,27 @@ pub(super) async fn list(State(hub): Shared, Wanted(feed): Wanted) -> Result<Res
     let Some(feed) = feed else {
         return Ok(Json(listing(&hub).await?).into_response());
     };
-    let start = (hub.registry.changes(), hub, true);
-    Ok(feed.respond(stream::unfold(start, move |(mut changes, hub, is_first)| async move {
-        if !is_first {
-            tokio::time::sleep(LIST_PACE).await;
+    let start = (hub.registry.changes(), hub, None);
+    Ok(feed.respond(stream::unfold(start, move |(mut changes, hub, rest)| async move {
+        if let Some(rest) = rest {
+            tokio::time::sleep(rest).await;
             changes.changed().await.ok()?;
         }
-        Some((vec![Item::of(&listing(&hub).await.ok()?)], (changes, hub, false)))
+        let began = Instant::now();
+        let item = Item::of(&listing(&hub).await.ok()?);
+        let rest = (LIST_REST * began.elapsed()).clamp(SHORTEST_REST, LONGEST_REST);
+        Some((vec![item], (changes, hub, Some(rest))))
     })))
+}
+
+pub(super) async fn label(
+    State(hub): Shared,
+    Path(id): Path<String>,
+    Body(Labels { title, archived }): Body<Labels>,
+) -> Result<Json<SessionView>> {
+    let key = hub.registry.find(id).await?;
+    hub.registry.label(key, title, archived).await?;
+    hub.registry.view(key).await.map(Json)
 }
 
 pub(super) async fn show(State(hub): Shared, Path(id): Path<String>) -> Result<Json<SessionView>> {

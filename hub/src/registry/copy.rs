@@ -10,7 +10,7 @@ use simplex_schemas::{
 use simplex_store::records::Records;
 
 use super::{
-    Commit, Registry, SessionKey, json_column, leases, now, outbox::TITLE_BYTES,
+    Commit, Registry, SessionKey, activity, json_column, leases, now, outbox::TITLE_BYTES,
     sessions::Retrying, to_json,
 };
 use crate::error::Result;
@@ -63,6 +63,7 @@ impl Registry {
             for (record, entry) in &batch {
                 Records { db, log }.insert(record)?;
                 changed += derive(db, log, &entry.event)? + note_retry(db, log, entry)?;
+                changed += activity::note(db, log, &entry.event)?;
                 if let Some(spend) = entry.event.spend() {
                     changed += add_spend(db, log, spend)?;
                     leases::charge(db, log, entry.time.as_millisecond(), spend.amount())?;
@@ -128,7 +129,7 @@ pub(super) fn derive(db: &Connection, log: i64, event: &Event) -> rusqlite::Resu
             ],
         ),
         Event::Titled { title } => db.execute(
-            "UPDATE sessions SET title = ? WHERE log = ?",
+            "UPDATE sessions SET title = ? WHERE log = ? AND NOT is_named",
             params![text::one_line(title, TITLE_BYTES), log],
         ),
         Event::ModelChosen { model, .. } | Event::ModelInUse(ModelInUse { model, .. }) => db

@@ -16,8 +16,8 @@ impl Registry {
         before: Option<Seq>,
     ) -> Result<SessionKey> {
         self.change(Commit::Durable, move |db| {
-            let sql = "INSERT INTO sessions (id, created, updated, phase, title, choice, target, model, workspace, approval, sandbox)
-                       SELECT ?1, ?2, ?2, 'starting', 'Fork: ' || title, choice, target, model, workspace, approval, sandbox
+            let sql = "INSERT INTO sessions (id, created, updated, phase, title, is_named, choice, target, model, workspace, approval, sandbox)
+                       SELECT ?1, ?2, ?2, 'starting', 'Fork: ' || title, is_named, choice, target, model, workspace, approval, sandbox
                        FROM sessions WHERE log = ?3";
             if db.execute(sql, params![session.as_str(), now(), source])? == 0 {
                 return Err(super::sessions::gone());

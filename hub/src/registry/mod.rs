@@ -1,6 +1,7 @@
 //! `hub.sqlite3`: the sessions, their outbox, their pending approvals, a copy of each one's log,
 //! what they spend, the Hub's own log, and the browsers that are signed in.
 
+mod activity;
 mod archive;
 mod audit;
 mod browsers;
@@ -50,6 +51,8 @@ const FORMAT: Format = Format {
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
+            is_named INTEGER NOT NULL DEFAULT 0, -- the title is a user's
+            archived INTEGER NOT NULL DEFAULT 0, activity TEXT,
             choice TEXT, target TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL,
             phase TEXT NOT NULL, was_stopped INTEGER NOT NULL DEFAULT 0,
             worker_error TEXT, run_error TEXT, retry TEXT, spend TEXT, sandbox TEXT);

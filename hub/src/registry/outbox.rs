@@ -65,6 +65,7 @@ pub(super) fn add(db: &Connection, key: SessionKey, input: &Input) -> Result<()>
     }
     let title = match &input.action {
         Action::Message { text, .. } => {
+            db.execute("UPDATE sessions SET archived = 0 WHERE log = ? AND archived", [key.0])?;
             Some(text::one_line(text, TITLE_BYTES)).filter(|t| !t.is_empty())
         }
         // A worker that starts later is set up with it.

@@ -7,10 +7,11 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 use simplex_schemas::{
     config::TargetKind,
-    event::{Failure, Input, Sandbox, Spend, Usage},
+    event::{Approval, Failure, Input, Sandbox, Spend, Usage},
     id::{self, SessionId},
     record::Head,
     settings::ApprovalMode,
+    text,
 };
 use simplex_store::records::Records;
 
@@ -59,7 +60,11 @@ pub(crate) struct SessionView {
     pub error: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry: Option<Retrying>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pending: Option<Approval>,
     title: Option<String>,
+    activity: Option<String>,
+    archived: bool,
     launch: String,
     worker: String,
     target: TargetKind,
@@ -90,20 +95,21 @@ pub(crate) struct Stored {
 }
 
 const VIEW: &str = "SELECT *,
-    EXISTS (SELECT 1 FROM approvals WHERE log = sessions.log) AS asks,
+    (SELECT approvals.approval FROM approvals WHERE log = sessions.log) AS pending,
     EXISTS (SELECT 1 FROM outbox WHERE log = sessions.log AND unfinished) AS busy
     FROM sessions";
 
 fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
     let Choice { launch, worker, container, .. } = json_column(row, "choice")?;
     let run_error: Option<Failure> = json_column(row, "run_error")?;
+    let pending: Option<Approval> = json_column(row, "pending")?;
     let (status, error) = match text_column(row, "phase")? {
         Phase::Failed => (Status::Failed, json_column(row, "worker_error")?),
         Phase::Unreachable => (Status::Unreachable, json_column(row, "worker_error")?),
         Phase::Starting => (Status::Starting, None),
         Phase::Stopping | Phase::Removing => (Status::Stopping, None),
         Phase::Stopped => (Status::Stopped, None),
-        Phase::Awake | Phase::Asleep if row.get("asks")? => (Status::Waiting, None),
+        Phase::Awake | Phase::Asleep if pending.is_some() => (Status::Waiting, None),
         Phase::Awake | Phase::Asleep if row.get("busy")? => (Status::Running, None),
         Phase::Awake | Phase::Asleep if run_error.is_some() => (Status::Failed, run_error),
         Phase::Awake | Phase::Asleep => (Status::Idle, None),
@@ -114,12 +120,15 @@ fn view(row: &Row<'_>) -> rusqlite::Result<SessionView> {
         json_column::<Option<_>>(row, "retry")?.filter(|_| matches!(status, Status::Running));
     Ok(SessionView {
         id: text_column(row, "id")?,
+        pending: pending.filter(|_| matches!(status, Status::Waiting)),
         status,
         error,
         retry,
         usage: spend.usage,
         cost_usd: spend.cost_usd(),
         title: row.get("title")?,
+        activity: row.get("activity")?,
+        archived: row.get("archived")?,
         launch,
         worker,
         target: text_column(row, "target")?,
@@ -194,6 +203,26 @@ impl Registry {
 
     pub async fn reconfigure(&self, key: SessionKey, checked: Checked) -> Result<()> {
         self.change(Commit::Durable, move |db| reconfigure(db, key, &checked)).await
+    }
+
+    /// Leaves what is `None` as it is.
+    pub async fn label(
+        &self,
+        SessionKey(log): SessionKey,
+        title: Option<String>,
+        archived: Option<bool>,
+    ) -> Result<()> {
+        let title = title.map(|title| text::one_line(&title, outbox::TITLE_BYTES));
+        if title.as_deref() == Some("") {
+            return Err(HubError::Invalid("The title is empty. Write a few words.".into()));
+        }
+        self.change(Commit::Durable, move |db| {
+            let sql = "UPDATE sessions SET title = coalesce(?1, title),
+                       is_named = is_named OR ?1 IS NOT NULL, archived = coalesce(?2, archived)
+                       WHERE log = ?3";
+            Ok(db.execute(sql, params![title, archived, log]).map(drop)?)
+        })
+        .await
     }
 
     pub async fn place(&self, key: SessionKey, placement: Option<Placement>) -> Result<()> {

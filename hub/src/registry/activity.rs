@@ -1,0 +1,36 @@
+//! The line that says what a session is doing, or what it last answered.
+
+use rusqlite::{Connection, params};
+use serde_json::Value;
+use simplex_schemas::{
+    event::{Event, ToolCall},
+    text,
+};
+
+const LINE_BYTES: usize = 200;
+/// The arguments that say what a call is about, the most telling first.
+const SUBJECTS: [&str; 5] = ["command", "pattern", "query", "url", "path"];
+
+/// Returns how many rows it changed.
+pub(super) fn note(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
+    let line = match event {
+        Event::Reply(reply) if reply.calls.is_empty() => text::one_line(&reply.text, LINE_BYTES),
+        Event::Reply(reply) => {
+            let calls: Vec<_> = reply.calls.iter().take(4).map(describe).collect();
+            text::one_line(&calls.join(" · "), LINE_BYTES)
+        }
+        Event::CompactionStarted { .. } => "Compacting the conversation".into(),
+        Event::RunStarted { message: Some(_), .. }
+        | Event::Compacted(_)
+        | Event::Rewound { conversation: Some(_), .. } => String::new(),
+        _ => return Ok(0),
+    };
+    let sql = "UPDATE sessions SET activity = ?1 WHERE log = ?2 AND activity IS NOT ?1";
+    db.prepare_cached(sql)?.execute(params![Some(line).filter(|line| !line.is_empty()), log])
+}
+
+fn describe(ToolCall { name, arguments, .. }: &ToolCall) -> String {
+    let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+    let subject = SUBJECTS.iter().find_map(|key| arguments[key].as_str());
+    format!("{name} {}", text::head(subject.unwrap_or_default(), LINE_BYTES))
+}
