@@ -4,6 +4,7 @@ import { button, el, link, notice } from "./lib/dom.js";
 import { askToDiscard, messageOf } from "./lib/forms.js";
 import { followSessions } from "./lib/sessions.js";
 import { connectionNotice } from "./lib/stream.js";
+import { styled } from "./lib/styles.js";
 import { setPageTitle, watchForNeeds } from "./shell/attention.js";
 import { listenForKeys, offerOnPage } from "./shell/commands.js";
 import { createSidebar } from "./shell/sidebar.js";
@@ -18,11 +19,14 @@ import { createSidebar } from "./shell/sidebar.js";
 const ROUTES = {
   "": async (_, signal) => (await import("./pages/home.js")).homePage(signal),
   archive: async (_, signal) => (await import("./pages/home.js")).archivePage(signal),
-  search: async ([query], signal) => (await import("./pages/search.js")).searchPage(query, signal),
+  search: async ([query], signal) =>
+    (await styled("insight", import("./pages/search.js"))).searchPage(query, signal),
   new: async ([worker]) => (await import("./pages/new-session.js")).newSessionPage(worker),
   provider: async () => (await import("./pages/provider.js")).providerPage(false),
-  library: async ([kind, name]) => (await import("./pages/library.js")).libraryPage(kind, name),
-  usage: async (names, signal) => (await import("./pages/usage.js")).usagePage(names, signal),
+  library: async ([kind, name]) =>
+    (await styled("library", import("./pages/library.js"))).libraryPage(kind, name),
+  usage: async (names, signal) =>
+    (await styled("insight", import("./pages/usage.js"))).usagePage(names, signal),
   settings: async () => (await import("./pages/settings.js")).settingsPage(),
   sessions: async (names, signal) => (await import("./session/page.js")).sessionPage(names, signal),
 };

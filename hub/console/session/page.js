@@ -13,6 +13,7 @@ import {
   titleOf,
   watchSessions,
 } from "../lib/sessions.js";
+import { styled } from "../lib/styles.js";
 import { setPageTitle } from "../shell/attention.js";
 import { goTo } from "../shell/commands.js";
 import { actionMenu, actionsOf } from "./actions.js";
@@ -71,8 +72,9 @@ export async function sessionPage([id = "", tab = "", seq], signal) {
   const actions = actionsOf(frame, () => view.currentModel?.(), update);
   /** @returns {Promise<View>} */
   async function open() {
-    if (tab === "changes") return (await import("./changes.js")).changesView(frame);
-    if (tab === "worker") return (await import("./worker.js")).workerView(frame);
+    if (tab === "changes")
+      return (await styled("insight", import("./changes.js"))).changesView(frame);
+    if (tab === "worker") return (await styled("insight", import("./worker.js"))).workerView(frame);
     return conversationView(frame, actions, Number(seq));
   }
   const view = await open();
