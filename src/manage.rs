@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 use simplex_manager::{Allocation, Code, Export, ManageError};
-use simplex_schemas::{id::SessionId, settings::Backend};
+use simplex_schemas::{id::SessionId, security::Policy, settings::Backend};
 use tokio::io;
 
 use crate::{
@@ -36,6 +36,19 @@ pub enum Verb {
     Attach(Which),
     /// Describe one allocation
     Inspect(Which),
+    /// Describe one allocation, with its worker's restarts and the end of its log
+    Log(Which),
+    /// Print what the agent has changed in its workspace, as one diff for each file
+    Changes {
+        #[command(flatten)]
+        which: Which,
+        /// The session's workspace
+        #[arg(long, value_name = "DIR")]
+        workspace: PathBuf,
+        /// `sensitive`, `rules` and `read_only`, as in a policy file. What it withholds gets no diff
+        #[arg(long, value_name = "JSON", value_parser = policy)]
+        policy: Policy,
+    },
     /// End the worker and its commands
     Stop {
         #[command(flatten)]
@@ -87,6 +100,10 @@ pub struct Log {
     state: PathBuf,
 }
 
+fn policy(text: &str) -> serde_json::Result<Policy> {
+    serde_json::from_str(text)
+}
+
 impl Root {
     fn path(&self) -> Result<PathBuf, ManageError> {
         paths::given_or(self.root.as_deref(), "hub-workers")
@@ -136,6 +153,12 @@ async fn perform(verb: Verb) -> Result<Option<Value>, ManageError> {
             json!({"backend": to})
         }
         Verb::Inspect(which) => json!(which.allocation()?.inspect()?),
+        Verb::Log(which) => json!(which.allocation()?.report()?),
+        Verb::Changes { which, workspace, policy } => {
+            let workspace =
+                std::path::absolute(workspace).map_err(|error| Code::Io.because(error))?;
+            json!(which.allocation()?.changes(&workspace, &policy)?)
+        }
         Verb::Stop { which, grace_ms } => {
             json!(which.allocation()?.stop(Duration::from_millis(grace_ms)).await?)
         }

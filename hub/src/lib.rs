@@ -117,6 +117,8 @@ impl Server {
         for session in self.hub.registry.unsettled().await.map_err(io::Error::other)? {
             supervisor::wake(&self.hub, session).await.map_err(io::Error::other)?;
         }
+        let hub = self.hub.clone();
+        tokio::spawn(async move { hub.registry.keep_indexing().await });
         // Small writes, such as deltas, must not wait for each other.
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         axum::serve(listener, api::router(self.hub)).await

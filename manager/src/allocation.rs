@@ -22,7 +22,7 @@ pub const SNAPSHOTS: &str = ".snapshots";
 const WORKSPACE: &str = "workspace";
 
 pub struct Allocation {
-    id: SessionId,
+    pub(crate) id: SessionId,
     pub(crate) folder: PathBuf,
 }
 

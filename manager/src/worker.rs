@@ -6,7 +6,7 @@
 use std::{
     env,
     fs::{self, File, TryLockError},
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Write},
     os::fd::OwnedFd,
     path::PathBuf,
     time::Duration,
@@ -22,14 +22,11 @@ use tokio::{net::UnixStream, process::Command, sync::oneshot, time::timeout};
 use crate::{
     Allocation, Description,
     error::{Code, ManageError, io_at},
+    log::start_line,
 };
 
 /// For a worker that is already exiting, or has been killed.
 const EXIT_PATIENCE: Duration = Duration::from_secs(15);
-
-/// Separates one worker's part of the log from the next.
-const STARTED: &str = "-- started --\n";
-const LOG_END_BYTES: u64 = 4096;
 
 impl Allocation {
     /// Starts the worker unless it runs. It has no configuration until something attaches.
@@ -69,7 +66,7 @@ impl Allocation {
     fn spawn(&self, keep_env: bool) -> io::Result<()> {
         let mut log = self.log()?;
         log.lock()?;
-        log.write_all(STARTED.as_bytes())?;
+        log.write_all(start_line().as_bytes())?;
         // Listening before the worker exists means that nobody has to wait for it to be ready.
         let listener = OwnedFd::from(socket::listen(&self.folder)?);
         let mut command = Command::new(env::current_exe()?);
@@ -82,19 +79,6 @@ impl Allocation {
 
     pub(crate) fn log_path(&self) -> PathBuf {
         self.folder.join("worker.log")
-    }
-
-    pub(crate) fn last_exit(&self, is_running: bool) -> Option<String> {
-        let (mut log, mut end) = (File::open(self.log_path()).ok()?, Vec::new());
-        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LOG_END_BYTES))).ok()?;
-        log.read_to_end(&mut end).ok()?;
-        let end = String::from_utf8_lossy(&end);
-        let last_line = end
-            .rsplit(STARTED)
-            .nth(is_running.into())?
-            .lines()
-            .rfind(|line| !line.starts_with("warning: "))?;
-        Some(last_line.trim_start_matches("simplex: ").trim_end_matches('.').to_owned())
     }
 
     fn log(&self) -> io::Result<File> {

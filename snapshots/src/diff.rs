@@ -6,6 +6,7 @@ use std::{
 };
 
 use similar::TextDiff;
+use simplex_schemas::event::{self, FileChange};
 
 use crate::{
     Result,
@@ -15,7 +16,7 @@ use crate::{
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// For all files together. After it diffs are still right, but not the shortest.
-const DEADLINE: Duration = Duration::from_secs(2);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
@@ -42,6 +43,17 @@ impl Change {
         };
         Self { path: path.into(), kind, is_folder: is_folder(new.or(old)) }
     }
+
+    /// As events and the API show it.
+    pub fn with_diff(&self, diff: Option<String>) -> FileChange {
+        let kind = match self.kind {
+            ChangeKind::Added => event::ChangeKind::Added,
+            ChangeKind::Removed => event::ChangeKind::Removed,
+            ChangeKind::Modified => event::ChangeKind::Modified,
+        };
+        let path = format!("{}{}", self.path.display(), if self.is_folder { "/" } else { "" });
+        FileChange { path, kind, diff }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -67,7 +79,7 @@ pub struct Diff {
 }
 
 /// Nothing is known of a path that either side skipped.
-fn is_known(old: Option<&Entry>, new: Option<&Entry>) -> bool {
+pub(crate) fn is_known(old: Option<&Entry>, new: Option<&Entry>) -> bool {
     ![old, new].contains(&Some(&Entry::Skipped))
 }
 
@@ -109,7 +121,7 @@ pub fn diff(store: &Store, from: Hash, to: Hash, max_bytes: usize) -> Result<Dif
     Ok(diff)
 }
 
-fn describe(
+pub(crate) fn describe(
     store: &Store,
     old: Option<&Entry>,
     new: Option<&Entry>,

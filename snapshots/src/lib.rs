@@ -8,6 +8,7 @@ mod diff;
 mod folder;
 mod history;
 mod locks;
+mod net;
 mod plan;
 mod restore;
 mod retention;
@@ -26,6 +27,7 @@ use std::{
 };
 
 pub use diff::{Change, ChangeKind, Changes, Diff, FileDiff};
+pub use net::net_changes;
 pub use plan::Plan;
 pub use restore::{Failure, Restored};
 pub use retention::{forget, sweep};

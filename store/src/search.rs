@@ -1,15 +1,16 @@
-//! A full-text index of a log. It is derived, and made only when something is first searched for.
+//! A full-text index. It is derived: a worker makes that of its log only when something is first
+//! searched for. Its keys are the numbers of events, to which the Hub adds those of their logs.
 
 use rusqlite::{Connection, Result, params};
-use simplex_schemas::id::Seq;
+use simplex_schemas::{event::ToolCall, id::Seq};
 
 use crate::session::{mark, set_mark};
 
 /// Trigrams find any part of an identifier or a path, in any case.
-const TABLE: &str = "CREATE VIRTUAL TABLE IF NOT EXISTS search
-                     USING fts5(text, content='', contentless_delete=1, tokenize='trigram')";
+pub const TABLE: &str = "CREATE VIRTUAL TABLE IF NOT EXISTS search
+                     USING fts5(text, content='', contentless_delete=1, tokenize='trigram');";
 
-pub struct Index<'a>(&'a Connection);
+pub struct Index<'a>(pub &'a Connection);
 
 impl<'a> Index<'a> {
     pub(crate) fn open(db: &'a Connection) -> Result<Self> {
@@ -24,12 +25,20 @@ impl<'a> Index<'a> {
     pub fn extend(&self, texts: impl Iterator<Item = (Seq, String)>, end: Seq) -> Result<()> {
         let change = self.0.unchecked_transaction()?;
         for (seq, text) in texts {
-            let mut insert =
-                self.0.prepare_cached("INSERT INTO search (rowid, text) VALUES (?, ?)")?;
-            insert.execute(params![seq as i64, spaced(&text)])?;
+            self.add(seq, &text)?;
         }
         set_mark(self.0, "indexed", end)?;
         change.commit()
+    }
+
+    pub fn add(&self, key: u64, text: &str) -> Result<()> {
+        let mut insert = self.0.prepare_cached("INSERT INTO search (rowid, text) VALUES (?, ?)")?;
+        insert.execute(params![key as i64, spaced(text)]).map(drop)
+    }
+
+    pub fn remove(&self, from: u64, through: u64) -> Result<()> {
+        let sql = "DELETE FROM search WHERE rowid BETWEEN ? AND ?";
+        self.0.execute(sql, [from as i64, through as i64]).map(drop)
     }
 
     pub fn has(&self, seq: Seq) -> Result<bool> {
@@ -37,7 +46,7 @@ impl<'a> Index<'a> {
     }
 
     pub fn forget(&self, through: Seq) -> Result<()> {
-        self.0.execute("DELETE FROM search WHERE rowid <= ?", [through as i64]).map(drop)
+        self.remove(0, through)
     }
 
     /// The best events with every one of `phrases`, or with any. Those too short to look up are ignored.
@@ -55,6 +64,17 @@ impl<'a> Index<'a> {
             .query_map(wanted, |row| row.get::<_, i64>(0).map(|seq| seq as Seq))?
             .collect()
     }
+}
+
+/// Without JSON's escapes, so that what was written can be searched for as it stands in its file.
+pub fn spelt_out(ToolCall { name, arguments, .. }: &ToolCall) -> String {
+    let Ok(parsed) = serde_json::from_str::<serde_json::Map<_, _>>(arguments) else {
+        return format!("Called {name} {arguments}");
+    };
+    let values = parsed.iter().map(|(key, value)| {
+        format!("\n{key}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    });
+    format!("Called {name}{}", values.collect::<String>())
 }
 
 pub fn can_find(phrase: &str) -> bool {

@@ -10,6 +10,7 @@ pub mod harden;
 pub mod keeper;
 pub mod launcher;
 pub mod links;
+pub mod patterns;
 pub mod policies;
 pub mod process;
 pub mod reads;

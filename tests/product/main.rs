@@ -24,6 +24,7 @@ mod models;
 mod network;
 mod outages;
 mod outside;
+mod overview;
 mod policies;
 mod processes;
 mod providers;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use simplex_schemas::{
-    event::{ChangeKind, Changes, Event, FileChange, Snapshot},
+    event::{Changes, Event, Snapshot},
     id::SessionId,
     mask::Mask,
     settings::Setup,
@@ -189,18 +189,12 @@ pub(crate) fn describe(
     diffs: &[snapshots::FileDiff],
     discreet: &Discreet,
 ) -> Changes {
-    let described =
-        changes.iter().take(MAX_LISTED).map(|Change { path, kind, is_folder }| FileChange {
-            path: format!("{}{}", path.display(), if *is_folder { "/" } else { "" }),
-            kind: match kind {
-                snapshots::ChangeKind::Added => ChangeKind::Added,
-                snapshots::ChangeKind::Removed => ChangeKind::Removed,
-                snapshots::ChangeKind::Modified => ChangeKind::Modified,
-            },
-            diff: diffs
-                .iter()
-                .find(|diff| diff.change.path == *path && !diff.text.is_empty() && !discreet(path))
-                .map(|diff| diff.text.clone()),
-        });
+    let described = changes.iter().take(MAX_LISTED).map(|change| {
+        let path = &change.path;
+        let diff = diffs
+            .iter()
+            .find(|diff| diff.change.path == *path && !diff.text.is_empty() && !discreet(path));
+        change.with_diff(diff.map(|diff| diff.text.clone()))
+    });
     Changes { changes: described.collect(), total: total as u64 }
 }

@@ -7,7 +7,10 @@ use simplex_schemas::{
     id::Seq,
     text,
 };
-use simplex_store::{StoreError, search};
+use simplex_store::{
+    StoreError,
+    search::{self, spelt_out},
+};
 use simplex_tools::{Fetch, Outcome, Recall, Search};
 use tokio_util::sync::CancellationToken;
 
@@ -57,17 +60,6 @@ pub(crate) fn passage(event: Event) -> Option<(&'static str, String, Vec<Image>)
         _ => return None,
     };
     Some((who, text.trim_start_matches('\n').to_owned(), images))
-}
-
-/// Without JSON's escapes, so that what was written can be searched for as it stands in its file.
-fn spelt_out(ToolCall { name, arguments, .. }: &ToolCall) -> String {
-    let Ok(parsed) = serde_json::from_str::<serde_json::Map<_, _>>(arguments) else {
-        return format!("Called {name} {arguments}");
-    };
-    let values = parsed.iter().map(|(key, value)| {
-        format!("\n{key}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    });
-    format!("Called {name}{}", values.collect::<String>())
 }
 
 fn refusal(why: impl std::fmt::Display) -> Outcome {

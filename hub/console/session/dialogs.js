@@ -71,7 +71,7 @@ export function askToCompact(id) {
  */
 export function askToFork(session, before) {
   const about =
-    `A new session goes on from ${before ? "just before this message" : "here"}, and this one ` +
+    `A new session goes on from ${before ? "just before this point" : "here"}, and this one ` +
     "stays as it is. Both work in the same folder: files are neither copied nor rewound.";
   async function action() {
     const { id } = await control(session, "fork", { before });

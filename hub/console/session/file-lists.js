@@ -10,7 +10,7 @@ import { exact } from "../text/plain.js";
 const KINDS = { added: "Added", removed: "Removed", modified: "Modified" };
 
 /** @param {Changes} changes */
-function filesIn({ total }) {
+export function filesIn({ total }) {
   return total === 1 ? "1 file" : `${count(total)} files`;
 }
 
@@ -18,7 +18,7 @@ function filesIn({ total }) {
  * A long session has many diffs, so each is drawn only when it is opened.
  * @param {Partial<FileChange> & {path: string}} change
  */
-function fileEntry({ path, kind, diff }) {
+export function fileEntry({ path, kind, diff }) {
   const label = [
     el("code", "subject", exact(path)),
     kind && el("span", `kind ${kind}`, KINDS[kind]),

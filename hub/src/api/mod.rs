@@ -11,6 +11,7 @@ mod json;
 mod library;
 mod message;
 mod models;
+mod overview;
 mod placing;
 mod render;
 mod rewinding;
@@ -38,7 +39,10 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 pub(crate) fn router(hub: Arc<Hub>) -> Router {
     let api = Router::new()
         .route("/sessions", get(sessions::list).post(placing::create))
-        .route("/sessions/{id}", get(sessions::show).patch(sessions::label).delete(sessions::remove))
+        .route(
+            "/sessions/{id}",
+            get(sessions::show).patch(sessions::label).delete(sessions::remove),
+        )
         .route("/sessions/{id}/export", get(export::download))
         .route("/sessions/{id}/messages", post(sessions::message))
         .route("/sessions/{id}/outbox", get(sessions::outbox))
@@ -67,6 +71,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/render/markdown", post(render::markdown))
         .route("/render/code", post(render::code))
         .merge(library::routes())
+        .merge(overview::routes())
         .route("/sign-in", post(access::sign_in_by_token))
         .method_not_allowed_fallback(async || HubError::WrongMethod)
         .fallback(async || HubError::NotFound("There is no such route.".into()))

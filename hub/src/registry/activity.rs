@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 use serde_json::Value;
 use simplex_schemas::{
-    event::{Event, ToolCall},
+    event::{Event, Reply, ToolCall},
     text,
 };
 
@@ -14,11 +14,7 @@ const SUBJECTS: [&str; 5] = ["command", "pattern", "query", "url", "path"];
 /// Returns how many rows it changed.
 pub(super) fn note(db: &Connection, log: i64, event: &Event) -> rusqlite::Result<usize> {
     let line = match event {
-        Event::Reply(reply) if reply.calls.is_empty() => text::one_line(&reply.text, LINE_BYTES),
-        Event::Reply(reply) => {
-            let calls: Vec<_> = reply.calls.iter().take(4).map(describe).collect();
-            text::one_line(&calls.join(" · "), LINE_BYTES)
-        }
+        Event::Reply(reply) => of(reply),
         Event::CompactionStarted { .. } => "Compacting the conversation".into(),
         Event::RunStarted { message: Some(_), .. }
         | Event::Compacted(_)
@@ -27,6 +23,12 @@ pub(super) fn note(db: &Connection, log: i64, event: &Event) -> rusqlite::Result
     };
     let sql = "UPDATE sessions SET activity = ?1 WHERE log = ?2 AND activity IS NOT ?1";
     db.prepare_cached(sql)?.execute(params![Some(line).filter(|line| !line.is_empty()), log])
+}
+
+/// Its first calls, or else the start of its text.
+pub(super) fn of(reply: &Reply) -> String {
+    let calls = reply.calls.iter().take(4).map(describe).collect::<Vec<_>>().join(" · ");
+    text::one_line(if calls.is_empty() { &reply.text } else { &calls }, LINE_BYTES)
 }
 
 fn describe(ToolCall { name, arguments, .. }: &ToolCall) -> String {

@@ -11,7 +11,7 @@ use simplex_store::records::Records;
 
 use super::{
     Commit, Registry, SessionKey, activity, json_column, leases, now, outbox::TITLE_BYTES,
-    sessions::Retrying, to_json,
+    sessions::Retrying, to_json, usage,
 };
 use crate::error::Result;
 
@@ -66,6 +66,7 @@ impl Registry {
                 changed += activity::note(db, log, &entry.event)?;
                 if let Some(spend) = entry.event.spend() {
                     changed += add_spend(db, log, spend)?;
+                    usage::add(db, log, entry, spend)?;
                     leases::charge(db, log, entry.time.as_millisecond(), spend.amount())?;
                 }
             }

@@ -12,8 +12,11 @@ mod outbox;
 mod phases;
 mod queue;
 mod rebuild;
+mod search;
 mod sessions;
 mod spans;
+mod timeline;
+mod usage;
 
 use std::{
     error::Error,
@@ -27,12 +30,15 @@ pub(crate) use outbox::PendingApproval;
 pub(crate) use phases::Phase;
 pub(crate) use queue::Change;
 use rusqlite::{Connection, Row, types::Type};
+pub(crate) use search::Found;
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use sessions::{SessionKey, SessionView, Stored};
 use simplex_store::{Format, WalAlarm, ledger, records, set_durable};
 use simplex_system::files;
 pub(crate) use spans::{Bounds, Span};
+pub(crate) use timeline::{Between, Timeline};
 use tokio::sync::watch;
+pub(crate) use usage::Spending;
 
 use crate::{
     error::Result,
@@ -47,12 +53,15 @@ const FORMAT: Format = Format {
         records::TABLES,
         ledger::TABLE,
         spans::TABLES,
+        simplex_store::search::TABLE,
+        usage::TABLE,
         browsers::TABLES,
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
             is_named INTEGER NOT NULL DEFAULT 0, -- the title is a user's
             archived INTEGER NOT NULL DEFAULT 0, activity TEXT,
+            indexed INTEGER NOT NULL DEFAULT 0, -- the last event that a search can find
             choice TEXT, target TEXT, model TEXT, workspace TEXT, approval TEXT NOT NULL,
             phase TEXT NOT NULL, was_stopped INTEGER NOT NULL DEFAULT 0,
             worker_error TEXT, run_error TEXT, retry TEXT, spend TEXT, sandbox TEXT);

@@ -292,6 +292,7 @@ impl Registry {
         self.change(Commit::Durable, move |db| {
             let Head { seq: events, link, .. } = Records { db, log }.head()?;
             Records { db, log }.delete()?;
+            super::search::forget(db, log)?;
             let sql = "DELETE FROM sessions WHERE log = ? RETURNING id";
             let removed = db.query_row(sql, [log], |row| row.get(0)).optional()?;
             Ok(removed.map_or(Ok(()), |session| {

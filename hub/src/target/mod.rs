@@ -11,11 +11,13 @@ pub(crate) use docker::containers;
 pub(crate) use preflight::{Findings, Placement};
 use runner::{Exec, Runner};
 use serde::{Deserialize, de::DeserializeOwned};
-use simplex_manager::{Allocation, Code, Description, ManageError, Removal};
+use simplex_manager::{Allocation, Code, Description, ManageError, Removal, Report};
 use simplex_schemas::{
     config::LaunchFile,
+    event::Changes,
     frame::{Down, Up},
     id::SessionId,
+    security::Policy,
 };
 use simplex_system::{
     files, process,
@@ -57,6 +59,9 @@ impl TargetError {
 struct Refusal {
     error: ManageError,
 }
+
+/// Fits the largest answer of `changes`, were all of it escaped.
+const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
 /// Runs `$2` in the folder `$1`, says so, and runs the rest with the environment that it left.
 /// Inside the function, a script that is sourced sees no arguments and cannot change ours.
@@ -165,6 +170,22 @@ impl Target {
         self.manage(&self.command("inspect", &[])).await
     }
 
+    pub async fn report(&self) -> Result<Report, TargetError> {
+        self.manage(&self.command("log", &[])).await
+    }
+
+    pub async fn changes(
+        &self,
+        workspace: &str,
+        mut policy: Policy,
+    ) -> Result<Changes, TargetError> {
+        // Only these matter there, and an argument has little room.
+        policy.rules.retain(|rule| !rule.read.is_empty());
+        let policy = serde_json::json!(policy).to_string();
+        self.manage(&self.command("changes", &["--workspace", workspace, "--policy", &policy]))
+            .await
+    }
+
     /// Succeeds if nothing can be running there.
     pub async fn stop(&self) -> Result<(), TargetError> {
         match self
@@ -218,7 +239,7 @@ impl Target {
 
     /// Does not wait for the command's output to close, which something in the background may hold.
     async fn answer<T: DeserializeOwned>(&self, mut exec: Exec) -> Result<T, TargetError> {
-        let line = exec.line().await;
+        let line = exec.line_within(MAX_ANSWER_BYTES).await;
         if let Ok(Refusal { error }) = serde_json::from_str(&line) {
             return Err(error.into());
         } else if let Ok(answer) = serde_json::from_str(&line) {

@@ -33,8 +33,12 @@ pub(super) struct Exec {
 impl Exec {
     /// Empty at the end.
     pub async fn line(&mut self) -> String {
+        self.line_within(MAX_TEXT_BYTES).await
+    }
+
+    pub async fn line_within(&mut self, bytes: u64) -> String {
         let mut line = Vec::new();
-        let _ = (&mut self.output).take(MAX_TEXT_BYTES).read_until(b'\n', &mut line).await;
+        let _ = (&mut self.output).take(bytes).read_until(b'\n', &mut line).await;
         String::from_utf8_lossy(&line).into_owned()
     }
 

@@ -5,7 +5,6 @@ mod flow;
 mod history;
 mod judge;
 mod network;
-mod patterns;
 mod rulebook;
 mod rules;
 
@@ -26,6 +25,7 @@ use simplex_schemas::{
 };
 use simplex_snapshots::Author;
 use simplex_store::StoreError;
+use simplex_system::patterns;
 use simplex_tools::{Call, Change, Effect, EndedJob, Invocation, Outcome, Toolbox, Withheld};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

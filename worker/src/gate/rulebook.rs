@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use simplex_schemas::security::{Patterns, Rights, Rule, Ruling};
-use simplex_system::{files, links};
 
 use super::patterns::{self, Paths};
 
@@ -67,8 +66,7 @@ impl Rulebook {
 
     pub fn add(&mut self, rules: &[Rule]) -> Result<(), ignore::Error> {
         let here = &self.workspace;
-        let is_here = |path: &PathBuf| links::real(&files::resolve(here, path)) == *here;
-        for rule in rules.iter().filter(|rule| rule.workspace.as_ref().is_none_or(is_here)) {
+        for rule in patterns::rules_for(rules, here) {
             let (read, write) = (Paths::new(&rule.read, here)?, Paths::new(&rule.write, here)?);
             self.entries.push(Entry { rule: rule.clone(), read, write });
         }

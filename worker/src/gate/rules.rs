@@ -18,7 +18,7 @@ use simplex_tools::{Effect, Execution, Places, Withheld};
 
 use super::{
     history,
-    patterns::{self, Paths},
+    patterns::{self, Paths, Secrecy},
     rulebook::{Deed, Means, Rulebook},
 };
 
@@ -81,7 +81,8 @@ type Usual = Option<(Ruling, &'static str, String)>;
 
 pub(super) struct Rules {
     places: Arc<Places>,
-    policy: Arc<Rulebook>,
+    policy: Rulebook,
+    secrecy: Arc<Secrecy>,
     /// They answer questions, and lift no denial.
     answers: RefCell<Rulebook>,
     pub sensitive: Arc<Paths>,
@@ -100,10 +101,12 @@ impl Rules {
         let mut answers = Rulebook::new(&security.remembered, workspace)?;
         let host = simplex_schemas::security::Patterns(security.hosts.clone());
         answers.add((!host.is_empty()).then(|| Rule { host, ..Rule::allowing() }).as_slice())?;
+        let secrecy = Secrecy::new(&security.policy, workspace)?;
         Ok(Self {
-            policy: Rulebook::new(&security.policy.rules, workspace)?.into(),
+            policy: Rulebook::new(&security.policy.rules, workspace)?,
             answers: answers.into(),
-            sensitive: Paths::new(&security.policy.sensitive, workspace)?.into(),
+            sensitive: secrecy.sensitive.clone(),
+            secrecy: secrecy.into(),
             secrets: security.secrets.keys().cloned().collect(),
             unconfined: why_lesser.filter(|_| places.view.tier == Tier::None),
             places,
@@ -117,11 +120,8 @@ impl Rules {
 
     /// A search reads no file that would get a question or a denial of its own.
     pub fn withheld(&self) -> Withheld {
-        let (policy, sensitive) = (self.policy.clone(), self.sensitive.clone());
-        Arc::new(move |path| {
-            let rule = policy.first(Deed::Names { path, writes: false }, Means::of("grep"));
-            sensitive.has(path) || rule.is_some_and(|rule| rule.decision != Ruling::Allow)
-        })
+        let secrecy = self.secrecy.clone();
+        Arc::new(move |path| secrecy.withholds(path))
     }
 
     /// `no_undo` says why there are no snapshots.

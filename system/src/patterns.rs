@@ -1,12 +1,17 @@
 //! The patterns of a policy: for commands, hosts and paths.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use simplex_system::{files, links};
+use simplex_schemas::security::{Policy, Rule, Ruling};
+
+use crate::{files, links};
 
 /// `*` stands for any text.
-pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
+pub fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
@@ -17,17 +22,17 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
 }
 
 /// `git push *` takes in a bare `git push`.
-pub(super) fn command(pattern: &str, line: &str) -> bool {
+pub fn command(pattern: &str, line: &str) -> bool {
     wildcard(pattern, line) || pattern.strip_suffix(" *").is_some_and(|bare| wildcard(bare, line))
 }
 
 /// With commas between the patterns.
-pub(super) fn any_command(patterns: &str, line: &str) -> bool {
+pub fn any_command(patterns: &str, line: &str) -> bool {
     patterns.split(',').any(|pattern| command(pattern, line))
 }
 
 /// Without a port, a pattern is for all ports.
-pub(super) fn host(pattern: &str, host: &str, port: u16) -> bool {
+pub fn host(pattern: &str, host: &str, port: u16) -> bool {
     let pattern = pattern.to_ascii_lowercase();
     match pattern.rsplit_once(':').filter(|_| !pattern.ends_with(']')) {
         Some((name, ports)) => wildcard(name, host) && wildcard(ports, &port.to_string()),
@@ -36,7 +41,7 @@ pub(super) fn host(pattern: &str, host: &str, port: u16) -> bool {
 }
 
 /// Patterns as in a `.gitignore` in the workspace, except that `/` and `~` begin a full path.
-pub(super) struct Paths {
+pub struct Paths {
     workspace: PathBuf,
     full: Gitignore,
     relative: Gitignore,
@@ -91,6 +96,36 @@ impl Paths {
                 Ok(inside) => is_in(&self.relative, inside),
                 Err(_) => is_in(&self.bare, path.file_name().unwrap_or_default().as_ref()),
             }
+    }
+}
+
+/// Those that hold in this workspace.
+pub fn rules_for<'a>(rules: &'a [Rule], workspace: &'a Path) -> impl Iterator<Item = &'a Rule> {
+    let is_here = move |path: &PathBuf| links::real(&files::resolve(workspace, path)) == workspace;
+    rules.iter().filter(move |rule| rule.workspace.as_ref().is_none_or(is_here))
+}
+
+/// The files whose content a policy keeps out of searches and diffs: the sensitive ones, and those
+/// that would get a question or a denial of their own.
+pub struct Secrecy {
+    pub sensitive: Arc<Paths>,
+    reads: Vec<(Paths, Ruling)>,
+}
+
+impl Secrecy {
+    pub fn new(policy: &Policy, workspace: &Path) -> Result<Self, ignore::Error> {
+        let mut reads = Vec::new();
+        for rule in rules_for(&policy.rules, workspace).filter(|rule| !rule.read.is_empty()) {
+            if rule.tool.is_empty() || rule.tool.iter().any(|tool| wildcard(tool, "grep")) {
+                reads.push((Paths::new(&rule.read, workspace)?, rule.decision));
+            }
+        }
+        Ok(Self { sensitive: Paths::new(&policy.sensitive, workspace)?.into(), reads })
+    }
+
+    pub fn withholds(&self, path: &Path) -> bool {
+        let first = self.reads.iter().find(|(paths, _)| paths.has(path));
+        self.sensitive.has(path) || first.is_some_and(|(_, ruling)| *ruling != Ruling::Allow)
     }
 }
 
