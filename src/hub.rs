@@ -16,9 +16,9 @@ pub struct Arguments {
     /// Where the library and the history are kept [default: ~/.simplex/hub]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// The address to serve on
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8800")]
-    listen: String,
+    /// The address to serve on [default: `listen` in DIR/hub.config.jsonc, or 127.0.0.1:8800]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
 }
 
 pub fn main(Arguments { data_dir, listen }: Arguments) -> Result<Exit, Refusal> {
@@ -29,8 +29,8 @@ pub fn main(Arguments { data_dir, listen }: Arguments) -> Result<Exit, Refusal> 
         let mut signals = Signals::catch()?;
         let options = Options { data_dir: data_dir.clone(), listen, shipped: SHIPPED };
         let server = Server::open(options).await.map_err(Refusal::usage)?;
-        let (folder, link) = (data_dir.display(), &server.sign_in_link);
-        screen::print(&format!("The Hub is running, with its data in {folder}.\nSign in with this one-time link:\n\n    {link}\n"))?;
+        let (folder, bound, link) = (data_dir.display(), server.bound, &server.sign_in_link);
+        screen::print(&format!("The Hub is running on {bound}, with its data in {folder}.\nSign in with this one-time link:\n\n    {link}\n"))?;
         tokio::select! {
             served = server.serve() => served?,
             _ = signals.next() => screen::say("The Hub has stopped. Its workers go on.\n"),

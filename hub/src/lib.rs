@@ -14,9 +14,11 @@ mod presets;
 mod registry;
 mod relay;
 mod render;
+mod settings;
 mod supervisor;
 mod target;
 mod threads;
+mod tls;
 
 use std::{
     env, fs, io,
@@ -27,21 +29,28 @@ use std::{
 
 use axum::serve::ListenerExt;
 pub use registry::{Archive, Archived};
-use simplex_schemas::id;
+use simplex_schemas::{config::Problem, id};
 use simplex_system::{
     files::{self, Lock},
     shipped::Shipped,
 };
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    api::Access, keys::Keys, library::Library, registry::Registry, supervisor::Supervisors,
+    api::{Access, Address},
+    keys::Keys,
+    library::Library,
+    registry::Registry,
+    supervisor::Supervisors,
+    tls::TlsListener,
 };
 
 pub struct Options {
     /// Absolute.
     pub data_dir: PathBuf,
-    pub listen: String,
+    /// In place of the one in the settings.
+    pub listen: Option<String>,
     pub shipped: Shipped,
 }
 
@@ -49,6 +58,12 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StartError(String);
+
+impl From<Problem> for StartError {
+    fn from(problem: Problem) -> Self {
+        Self(problem.to_string())
+    }
+}
 
 struct Hub {
     data_dir: PathBuf,
@@ -73,13 +88,18 @@ impl Hub {
 pub struct Server {
     hub: Arc<Hub>,
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    pub bound: SocketAddr,
     pub sign_in_link: String,
     _lock: Lock,
 }
 
 impl Server {
     pub async fn open(Options { data_dir, listen, shipped }: Options) -> Result<Self, StartError> {
-        let (listener, address) = bind(&listen).await?;
+        let settings = settings::read(&data_dir)?;
+        let tls = tls::acceptor(&settings, &data_dir)?;
+        let listen = listen.or(settings.listen).unwrap_or_else(|| settings::USUAL_LISTEN.into());
+        let (listener, bound) = bind(&listen).await?;
         let unusable = |path: &Path, error: &dyn std::error::Error| {
             StartError(format!("Cannot use {}: {error}.", path.display()))
         };
@@ -93,22 +113,23 @@ impl Server {
                 data_dir.display()
             ))
         })?;
+        settings::seed(&data_dir).map_err(in_data)?;
         let database = data_dir.join(registry::FILE);
         let registry = Registry::open(&database).map_err(|error| unusable(&database, &*error))?;
-        let access = Access::new(&token(&data_dir).map_err(in_data)?, &data_dir, &listen);
-        let sign_in_link = format!("http://{address}/sign-in?code={}", access.new_code());
+        let address = Address::new(&listen, tls.is_some(), settings.public_url);
+        let access = Access::new(&token(&data_dir).map_err(in_data)?, &data_dir, address);
+        let sign_in_link = access.address.link(from_here(bound), &access.new_code());
         let hub = Hub {
             executable: env::current_exe().map_err(in_data)?,
             library: Library::seed(&data_dir.join("configs"), shipped).map_err(in_data)?,
-            keys: Keys::open(data_dir.join("keys.json"))
-                .map_err(|problem| StartError(problem.to_string()))?,
+            keys: Keys::open(data_dir.join("keys.json"))?,
             editing: tokio::sync::Mutex::default(),
             registry,
             supervisors: Supervisors::default(),
             access,
             data_dir,
         };
-        Ok(Self { hub: hub.into(), listener, sign_in_link, _lock: lock })
+        Ok(Self { hub: hub.into(), listener, tls, bound, sign_in_link, _lock: lock })
     }
 
     /// Takes up the workers that an earlier Hub left, and serves until dropped. Workers run on.
@@ -121,29 +142,36 @@ impl Server {
         tokio::spawn(async move { hub.registry.keep_indexing().await });
         // Small writes, such as deltas, must not wait for each other.
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, api::router(self.hub)).await
+        let routes = api::under_public_path(&self.hub, api::router(self.hub.clone()));
+        match self.tls {
+            Some(acceptor) => axum::serve(TlsListener::new(listener, acceptor), routes).await,
+            None => axum::serve(listener, routes).await,
+        }
     }
 }
 
-/// Also returns the address that a browser on this machine should use.
 async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr), StartError> {
     let bound = async {
         let listener = TcpListener::bind(listen).await?;
         listener.local_addr().map(|address| (listener, address))
     };
-    let (listener, mut address) = bound.await.map_err(|error| {
+    bound.await.map_err(|error| {
         StartError(match error.kind() {
             io::ErrorKind::AddrInUse => format!(
                 "The port of {listen} is already in use, perhaps by another Hub. Stop that \
                  program, or choose another port with `--listen HOST:PORT`."
             ),
-            _ => format!("Cannot listen on {listen}: {error}. Give `--listen` as HOST:PORT."),
+            _ => format!("Cannot listen on {listen}: {error}. Give `--listen`, or `listen` in hub.config.jsonc, as HOST:PORT."),
         })
-    })?;
+    })
+}
+
+/// The address that a browser on this machine should use.
+fn from_here(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    Ok((listener, address))
+    address
 }
 
 fn token(data_dir: &Path) -> io::Result<String> {

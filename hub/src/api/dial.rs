@@ -39,7 +39,8 @@ pub(super) async fn endpoint(
 ) -> Result<Json<Value>> {
     let token = token(&hub, hub.registry.find(id.clone()).await?).await?;
     let host = access::header_text(&headers, header::HOST).unwrap_or_default();
-    Ok(Json(json!({"endpoint": format!("ws://{host}/workers/{id}"), "token": token})))
+    let base = hub.access.address.base(host).replacen("http", "ws", 1);
+    Ok(Json(json!({"endpoint": format!("{base}workers/{id}"), "token": token})))
 }
 
 pub(super) async fn accept(

@@ -1,6 +1,6 @@
 //! A route's live form: server-sent events, or a WebSocket, of which a browser allows many more.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     extract::{
@@ -16,6 +16,9 @@ use axum::{
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use simplex_schemas::id::Seq;
+
+use super::access::Caller;
+use crate::{Hub, error::HubError};
 
 /// A client that hears nothing for much longer knows that the connection is dead.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
@@ -38,7 +41,14 @@ impl Item {
     }
 }
 
-pub(super) enum Feed {
+/// It ends when its caller is signed out, or their token is revoked.
+pub(super) struct Feed {
+    form: Form,
+    caller: Caller,
+    hub: Arc<Hub>,
+}
+
+enum Form {
     Events,
     Socket(Box<WebSocketUpgrade>),
 }
@@ -46,28 +56,32 @@ pub(super) enum Feed {
 /// `None` if the client wants one answer.
 pub(super) struct Wanted(pub Option<Feed>);
 
-impl<S: Send + Sync> FromRequestParts<S> for Wanted {
-    type Rejection = Infallible;
+impl FromRequestParts<Arc<Hub>> for Wanted {
+    type Rejection = HubError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
-        let socket = WebSocketUpgrade::from_request_parts(parts, state).await.ok();
+    async fn from_request_parts(parts: &mut Parts, hub: &Arc<Hub>) -> Result<Self, HubError> {
+        let caller = parts.extensions.get::<Caller>().cloned().ok_or(HubError::Unauthorized)?;
+        let socket = WebSocketUpgrade::from_request_parts(parts, hub).await.ok();
         let accept = parts.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
         let events = accept.filter(|accept| accept.contains("text/event-stream"));
-        Ok(Self(socket.map(|socket| Feed::Socket(socket.into())).or(events.map(|_| Feed::Events))))
+        let form =
+            socket.map(|socket| Form::Socket(socket.into())).or(events.map(|_| Form::Events));
+        Ok(Self(form.map(|form| Feed { form, caller, hub: hub.clone() })))
     }
 }
 
 impl Feed {
     pub fn respond(self, batches: impl Stream<Item = Vec<Item>> + Send + 'static) -> Response {
-        match self {
-            Self::Events => {
+        let batches = batches.take_until(self.caller.shut_out(self.hub));
+        match self.form {
+            Form::Events => {
                 // The comment gets the headers out at once, even if nothing follows for a while.
                 let opening = stream::iter([Event::default().comment("")]);
                 let events = opening.chain(batches.flat_map(stream::iter).map(Item::event));
                 let sse = Sse::new(events.map(Ok::<_, Infallible>));
                 sse.keep_alive(KeepAlive::new().interval(SIGN_OF_LIFE)).into_response()
             }
-            Self::Socket(upgrade) => upgrade
+            Form::Socket(upgrade) => upgrade
                 .read_buffer_size(MAX_HEARD_BYTES)
                 .max_message_size(MAX_HEARD_BYTES)
                 .max_frame_size(MAX_HEARD_BYTES)

@@ -19,7 +19,7 @@ mod sessions;
 
 use std::sync::Arc;
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, Address, under_public_path};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
@@ -72,13 +72,13 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/render/code", post(render::code))
         .merge(library::routes())
         .merge(overview::routes())
-        .route("/sign-in", post(access::sign_in_by_token))
+        .merge(access::routes())
         .method_not_allowed_fallback(async || HubError::WrongMethod)
         .fallback(async || HubError::NotFound("There is no such route.".into()))
         .layer(from_fn_with_state(hub.clone(), access::authenticate));
     Router::new()
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
-        .route("/sign-in", get(access::sign_in_by_link))
+        .route("/sign-in", access::front_door())
         .nest("/api", api)
         .fallback(get(console::file).layer(CompressionLayer::new()))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use simplex_schemas::{id::Seq, mask::Mask, record::Record, settings::ApprovalMode};
 use simplex_store::records::Records;
 
-use super::{Commit, Registry, malformed};
+use super::{Commit, Registry, Role, malformed};
 use crate::error::Result;
 
 /// Sessions' logs are numbered from 1.
@@ -30,7 +30,21 @@ pub(crate) enum Happening {
     },
     SignedIn {
         by: &'static str,
+        /// Here and below, a token's name.
+        token: Option<String>,
     },
+    SignedOut {
+        token: Option<String>,
+    },
+    TokenCreated {
+        token: String,
+        role: Role,
+    },
+    TokenRevoked {
+        token: String,
+    },
+    PasswordSet,
+    PasswordRemoved,
     /// It was created, or given new copies of its files.
     SessionConfigured {
         session: String,

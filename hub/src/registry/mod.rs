@@ -6,6 +6,7 @@ mod archive;
 mod audit;
 mod browsers;
 mod copy;
+mod credentials;
 mod fork;
 mod leases;
 mod outbox;
@@ -26,6 +27,7 @@ use std::{
 
 pub use archive::{Archive, Archived};
 pub(crate) use audit::{Editor, Happening};
+pub(crate) use credentials::{Grant, Role};
 pub(crate) use outbox::PendingApproval;
 pub(crate) use phases::Phase;
 pub(crate) use queue::Change;
@@ -56,6 +58,7 @@ const FORMAT: Format = Format {
         simplex_store::search::TABLE,
         usage::TABLE,
         browsers::TABLES,
+        credentials::TABLES,
         "CREATE TABLE sessions (
             log INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
             created INTEGER NOT NULL, updated INTEGER NOT NULL, title TEXT,
@@ -100,6 +103,7 @@ pub(crate) struct Registry {
     db: Arc<Mutex<Connection>>,
     alarm: Arc<WalAlarm>,
     changes: watch::Sender<()>,
+    revocations: watch::Sender<()>,
 }
 
 impl Registry {
@@ -110,6 +114,7 @@ impl Registry {
             db: Arc::new(FORMAT.open(Some(path))?.into()),
             alarm: Arc::default(),
             changes: watch::Sender::new(()),
+            revocations: watch::Sender::new(()),
         })
     }
 

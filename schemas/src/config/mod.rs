@@ -2,6 +2,7 @@
 
 mod credentials;
 mod document;
+mod hub;
 mod launch;
 mod plugins;
 mod policy;
@@ -16,6 +17,7 @@ mod worker_keys;
 
 pub use credentials::sounds_secret;
 pub use document::{MAX_FILE_BYTES, Source};
+pub use hub::{HubFile, TlsFiles};
 pub use launch::{LaunchFile, TargetKeys, TargetKind};
 pub use plugins::{Plugin, Preset};
 pub use policy::{FindPolicy, PolicyFile};
