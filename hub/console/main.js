@@ -7,6 +7,7 @@ import { connectionNotice } from "./lib/stream.js";
 import { styled } from "./lib/styles.js";
 import { setPageTitle, watchForNeeds } from "./shell/attention.js";
 import { listenForKeys, offerOnPage } from "./shell/commands.js";
+import { learnRole } from "./shell/role.js";
 import { createSidebar } from "./shell/sidebar.js";
 
 /** @import {Page} from "./lib/types.js" */
@@ -104,6 +105,8 @@ visualViewport?.addEventListener("resize", () => {
   app.style.height = `${visualViewport.height}px`;
   scrollTo(0, 0);
 });
+// Without an answer nothing is hidden, and the page says why the Hub cannot be reached.
+learnRole().catch(() => {});
 followSessions();
 watchForNeeds();
 listenForKeys();

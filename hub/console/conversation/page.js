@@ -34,7 +34,7 @@ export async function conversationView(frame, actions, at) {
   const transcript = new Transcript(standing, scroller, signal);
 
   const order = (/** @type {string} */ verb) => () => attempt(() => control(id, verb));
-  const stopJobs = button("Stop jobs", order("stop-jobs"), "quiet");
+  const stopJobs = button("Stop jobs", order("stop-jobs"), "quiet changes-session");
   const activity = el("p", { className: "aside activity", role: "status" });
   const whyNoWorker = el("span");
   const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));

@@ -30,14 +30,14 @@ export class Rewinds {
   control(before, what) {
     const title = `Rewind to before this ${what}`;
     const open = () => this.#ask({ title, verb: "Rewind", before, restore: "both" });
-    return Object.assign(button("Rewind", open, "quiet"), { title });
+    return Object.assign(button("Rewind", open, "quiet changes-session"), { title });
   }
 
   /** @param {number} before */
   messageControls(before) {
     const open = async () =>
       (await import("../session/dialogs.js")).askToFork(this.#session, before);
-    const fork = button("Fork", open, "quiet");
+    const fork = button("Fork", open, "quiet changes-session");
     fork.title = "Start a new session from before this message";
     return [this.control(before, "message"), fork];
   }
@@ -52,7 +52,7 @@ export class Rewinds {
       ? `Undid a rewind of ${RESTORED[restore]}.`
       : `Rewound ${RESTORED[restore]}.${conversation ? " What is marked above is set aside." : ""}`;
     const question = { title: "Undo this rewind", verb: "Undo", before: seq, restore };
-    const undo = button("Undo", () => this.#ask(question), "quiet");
+    const undo = button("Undo", () => this.#ask(question), "quiet changes-session");
     const marker = el("div", "aside marker", el("span", {}, said), undo);
     return el("div", "stack rewound", marker, ...(files ? exceptions(files) : []));
   }

@@ -7,6 +7,7 @@ import { button, el, emptyState, icon, keepRows, link, setText } from "../lib/do
 import { Attempts } from "../lib/forms.js";
 import { placeOf, routeOf, statusOf, titleOf, watchSessions } from "../lib/sessions.js";
 import { actionMenu, actionsOf } from "../session/actions.js";
+import { learnRole } from "../shell/role.js";
 
 /** @import {Attempt, Page, Session} from "../lib/types.js" */
 
@@ -146,7 +147,9 @@ function listPage(title, groups, blank, sessions, signal) {
 export async function homePage(signal) {
   /** @type {{sessions: Session[]}} */
   const { sessions } = await api("GET", "sessions");
-  if (sessions.length === 0) return (await import("./new-session.js")).newSessionPage(undefined);
+  if (sessions.length === 0 && (await learnRole()).role !== "viewer") {
+    return (await import("./new-session.js")).newSessionPage(undefined);
+  }
   /** @type {[string, (session: Session) => boolean][]} */
   const groups = GROUPS.map(([name, statuses]) => [
     name,

@@ -21,13 +21,18 @@ function showScreen() {
   const isLinkSpent = location.pathname.endsWith("/sign-in");
   if (isLinkSpent) history.replaceState(null, "", `./${location.hash}`);
 
-  const token = el("input", { type: "password", required: true, autocomplete: "off" });
-  const hint = "It is in the file “token” in the Hub’s data folder, or in SIMPLEX_TOKEN.";
+  const secret = el("input", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
+  const hint =
+    "The Hub’s own token is in the file “token” in its data folder, or in SIMPLEX_TOKEN.";
   const fields = [
     isLinkSpent && notice("warning", "That link has been used, or has expired."),
-    field("Hub token", token, hint),
+    field("Password or token", secret, hint),
   ];
-  const lead = "The link that the Hub prints works once. After that, sign in with the Hub’s token.";
+  const lead = "The link that the Hub prints works once. After that, use a password or a token.";
   const page = el("div", "page", logo(), el("h1", {}, "Sign in to Simplex"), el("p", "lead", lead));
   // Its own dialog puts it above any that is open, and shuts out the console behind it.
   const screen = el("dialog", { className: "sign-in", ariaLabel: "Sign in" }, page);
@@ -36,8 +41,8 @@ function showScreen() {
   return new Promise((resolve) => {
     page.append(
       form(fields, [submitButton("Sign in")], async () => {
-        await presentToken(token.value.trim());
-        token.value = "";
+        await present(secret.value);
+        secret.value = "";
         screen.remove();
         resolve();
       }),
@@ -47,13 +52,14 @@ function showScreen() {
   });
 }
 
-/** @param {string} token */
-async function presentToken(token) {
-  const wrong = new Error("That is not this Hub’s token.");
-  // No header can carry other characters.
-  if (/[^ -~]/.test(token)) throw wrong;
-  const headers = { Authorization: `Bearer ${token}` };
-  await send("sign-in", { method: "POST", headers }).catch((error) => {
-    throw error instanceof ApiError && error.status === 401 ? wrong : error;
+/** @param {string} secret */
+async function present(secret) {
+  const headers = { "Content-Type": "application/json" };
+  const options = { method: "POST", headers, body: JSON.stringify({ secret }) };
+  // It is beside the API, since it needs no token.
+  const response = await send("../sign-in", options).catch((error) => {
+    const isWrong = error instanceof ApiError && error.status === 401;
+    throw isWrong ? new Error("That is not this Hub’s password, nor one of its tokens.") : error;
   });
+  document.body.dataset.role = (await response.json()).role;
 }
