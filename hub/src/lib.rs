@@ -17,8 +17,10 @@ mod render;
 mod settings;
 mod supervisor;
 mod target;
+mod templates;
 mod threads;
 mod tls;
+mod trial;
 
 use std::{
     env, fs, io,

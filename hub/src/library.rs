@@ -5,17 +5,17 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
-    sync::Mutex,
 };
 
 use serde::{Deserialize, Serialize};
 use simplex_schemas::config::{Problem, Source};
-use simplex_system::{files, shipped::Shipped};
-
-use crate::{
-    error::{HubError, Result},
-    threads::lock,
+use simplex_system::{
+    files,
+    shipped::Shipped,
+    writer::{VERSIONS, Writer},
 };
+
+use crate::error::{HubError, Result};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,7 +58,7 @@ impl Kind {
         Ok([self.folder(), name, self.extension()].concat())
     }
 
-    fn name(self, path: &str) -> Option<&str> {
+    pub fn name(self, path: &str) -> Option<&str> {
         path.strip_prefix(self.folder())?.strip_suffix(self.extension())
     }
 }
@@ -73,18 +73,19 @@ pub(crate) fn revision(source: Option<&Source>) -> String {
 pub(crate) struct Library {
     folder: PathBuf,
     pub shipped: Shipped,
-    writing: Mutex<()>,
 }
 
 impl Library {
     /// Writes the shipped launch and worker files that are absent.
     pub fn seed(folder: &Path, shipped: Shipped) -> io::Result<Self> {
-        let library = Self { folder: folder.to_owned(), shipped, writing: Mutex::default() };
+        let library = Self { folder: folder.to_owned(), shipped };
         for (path, text) in shipped.0 {
-            if Kind::BUILT_IN.iter().all(|kind| kind.name(path).is_none())
-                && folder.join(path).symlink_metadata().is_err()
+            let file = folder.join(path);
+            if [Kind::Launch, Kind::Worker].iter().any(|kind| kind.name(path).is_some())
+                && file.symlink_metadata().is_err()
             {
-                library.write(path, text)?;
+                let written = Writer::open(&file).and_then(|writer| writer.write(text, Ok));
+                written.map_err(io::Error::other)?;
             }
         }
         Ok(library)
@@ -97,14 +98,14 @@ impl Library {
             .iter()
             .filter(|_| Kind::BUILT_IN.contains(&kind))
             .map(|(path, _)| path.to_string());
-        let paths = built_in.chain(self.paths_under(kind.folder()));
+        let paths = built_in.chain(self.paths_under(kind.folder(), Self::files_in));
         paths.filter_map(|path| Some(kind.name(&path)?.to_owned())).collect()
     }
 
     /// Of each file on disk. One that cannot be read has an empty one.
     pub fn revisions(&self) -> BTreeMap<String, String> {
         let paths = Kind::ALL.into_iter().flat_map(|kind| {
-            self.paths_under(kind.folder())
+            self.paths_under(kind.folder(), Self::files_in)
                 .into_iter()
                 .filter(move |path| kind.name(path).is_some())
         });
@@ -112,17 +113,24 @@ impl Library {
         paths.map(|path| (path.clone(), revision(read(&path).as_ref()))).collect()
     }
 
-    fn paths_under(&self, folder: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.folder.join(folder)).into_iter().flatten().flatten();
-        let paths =
-            entries.flat_map(|entry| match (entry.file_name().to_str(), entry.file_type()) {
-                (Some(name), _) if name.starts_with('.') => Vec::new(),
-                (Some(name), Ok(kind)) if kind.is_dir() => {
-                    self.paths_under(&format!("{folder}{name}/"))
-                }
-                (name, _) => name.into_iter().map(|name| format!("{folder}{name}")).collect(),
-            });
-        paths.collect()
+    /// The names that have earlier versions, and no file any more.
+    pub fn deleted(&self, kind: Kind) -> BTreeSet<String> {
+        let kept = |folder: &Path| entries(&folder.join(VERSIONS), true);
+        let paths = self.paths_under(kind.folder(), kept);
+        let names = paths.iter().filter_map(|path| Some(kind.name(path)?.to_owned()));
+        &names.collect::<BTreeSet<_>>() - &self.names(kind)
+    }
+
+    fn files_in(folder: &Path) -> Vec<String> {
+        entries(folder, false)
+    }
+
+    /// What `list` names in `folder` and in each folder below it.
+    fn paths_under(&self, folder: &str, list: fn(&Path) -> Vec<String>) -> Vec<String> {
+        let place = self.folder.join(folder);
+        let below = entries(&place, true).into_iter();
+        let below = below.flat_map(|name| self.paths_under(&format!("{folder}{name}/"), list));
+        list(&place).into_iter().map(|name| format!("{folder}{name}")).chain(below).collect()
     }
 
     pub fn location(&self, path: &str) -> PathBuf {
@@ -149,33 +157,56 @@ impl Library {
         Kind::Policies.path(name).map_or(Ok(None), |path| self.find(Kind::Policies, &path))
     }
 
-    /// With `expected`, only if the file still has that revision.
-    pub fn save(&self, kind: Kind, path: &str, text: &str, expected: Option<&str>) -> Result<()> {
-        let _turn = lock(&self.writing);
-        let conflict = |what| Err(HubError::Conflict(format!("{path} {what}")));
+    /// Only if `check` loads it and, with `expected`, if the file still has that revision.
+    pub fn save<T>(
+        &self,
+        kind: Kind,
+        path: &str,
+        text: &str,
+        expected: Option<&str>,
+        check: impl FnOnce(Source) -> Result<T, Problem>,
+    ) -> Result<T> {
+        let file = self.location(path);
+        let writer = Writer::open(&file)?;
         match expected {
             Some(expected) if revision(self.find(kind, path)?.as_ref()) != expected => {
-                match expected {
-                    "" => conflict("exists already. Choose another name."),
-                    _ => conflict(
-                        "has changed since you opened it. Copy your edits, and open it again.",
-                    ),
-                }
+                Err(match expected {
+                    "" => taken(path),
+                    _ => HubError::Conflict(format!(
+                        "{path} has changed since you opened it. Read it again, and redo your edits."
+                    )),
+                })
             }
-            _ => Ok(self.write(path, text)?),
+            _ => Ok(writer.write(text, |text| check(Source { name: path.into(), text }))?),
         }
     }
 
     pub fn delete(&self, path: &str) -> Result<()> {
-        fs::remove_file(self.location(path)).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => HubError::NotFound(format!("The library has no {path}.")),
-            _ => error.into(),
-        })
+        Ok(Writer::open(&self.on_disk(path)?)?.remove()?)
     }
 
-    fn write(&self, path: &str, text: &str) -> io::Result<()> {
-        let path = self.location(path);
-        path.parent().map_or(Ok(()), files::create_private_folder)?;
-        files::write_private(&path, text.as_bytes())
+    pub fn rename(&self, kind: Kind, from: &str, to: &str) -> Result<()> {
+        let file = self.on_disk(from)?;
+        if self.find(kind, to)?.is_some() {
+            return Err(taken(to));
+        }
+        Ok(Writer::open(&file)?.rename(&self.location(to))?)
     }
+
+    fn on_disk(&self, path: &str) -> Result<PathBuf> {
+        let file = Some(self.location(path)).filter(|file| file.symlink_metadata().is_ok());
+        file.ok_or_else(|| HubError::NotFound(format!("The library has no {path}.")))
+    }
+}
+
+fn taken(path: &str) -> HubError {
+    HubError::Conflict(format!("{path} exists already. Choose another name."))
+}
+
+/// The names of either the folders or the other things in `folder`, but for hidden ones.
+fn entries(folder: &Path, folders: bool) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = entries.filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()) == folders);
+    let names = wanted.filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| !name.starts_with('.')).collect()
 }

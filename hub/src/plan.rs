@@ -131,6 +131,28 @@ pub(crate) struct Review {
     model: Option<String>,
     /// Of a launch file.
     target: Option<TargetKind>,
+    /// The problem and the warnings again, for an editor.
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    severity: &'static str,
+    line: Option<usize>,
+    key: String,
+    message: String,
+}
+
+impl Finding {
+    /// A fault in another file than `file`, such as a policy that it names, has no line in this one.
+    pub fn new(severity: &'static str, problem: &Problem, file: &str) -> Self {
+        let Problem { line, key, message, .. } = problem.clone();
+        if problem.file == file {
+            return Self { severity, line, key, message };
+        }
+        Self { severity, line: None, key: String::new(), message: problem.to_string() }
+    }
 }
 
 impl Review {
@@ -139,9 +161,19 @@ impl Review {
     }
 }
 
+/// With the library's files and the Hub's variables as they are now.
+pub(crate) fn resolve(hub: &Hub, file: &mut WorkerFile) -> Result<Settings, Problem> {
+    let lookup = Lookup {
+        variable: &|name| hub.keys.get(name),
+        prompt: &|path| hub.library.find(Kind::Prompts, path),
+        policy: &|name| hub.library.policy(name),
+    };
+    file.resolve(Control::Hub, &lookup)
+}
+
 /// Fails if the file is malformed.
 pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Problem> {
-    let mut target = None;
+    let (mut target, name) = (None, source.name.clone());
     let (ready, warnings) = match kind {
         Kind::Prompts => (Ok(None), PromptFile::parse(source)?.warnings),
         Kind::Policies => {
@@ -158,18 +190,16 @@ pub(crate) fn review(hub: &Hub, kind: Kind, source: Source) -> Result<Review, Pr
         }
         Kind::Worker => {
             let mut file = WorkerFile::parse(source)?;
-            let lookup = Lookup {
-                variable: &|name| hub.keys.get(name),
-                prompt: &|path| hub.library.find(Kind::Prompts, path),
-                policy: &|name| hub.library.policy(name),
-            };
-            let settings = file.resolve(Control::Hub, &lookup);
+            let settings = resolve(hub, &mut file);
             (settings.map(|settings| Some(settings.providers.driver.model)), file.warnings)
         }
     };
+    let error = ready.as_ref().err().map(|problem| Finding::new("error", problem, &name));
+    let others = warnings.iter().map(|warning| Finding::new("warning", warning, &name));
+    let findings = error.into_iter().chain(others).collect();
     let warnings = warnings.iter().map(Problem::to_string).collect();
     Ok(match ready {
-        Ok(model) => Review { problem: None, warnings, model, target },
-        Err(problem) => Review { warnings, target, ..Review::unusable(problem) },
+        Ok(model) => Review { problem: None, warnings, model, target, findings },
+        Err(problem) => Review { warnings, target, findings, ..Review::unusable(problem) },
     })
 }

@@ -119,7 +119,9 @@ pub(crate) fn add(hub: &Hub, form: &Form, record: &mut Vec<Happening>) -> Result
             if number == 1 { preset.id.to_owned() } else { format!("{}-{number}", preset.id) };
         let path = Kind::Worker.path(&name)?;
         match hub.library.find(Kind::Worker, &path) {
-            Ok(None) => hub.library.save(Kind::Worker, &path, &text, Some(""))?,
+            Ok(None) => {
+                hub.library.save(Kind::Worker, &path, &text, Some(""), WorkerFile::parse)?;
+            }
             Ok(Some(existing)) if existing.text == text => {}
             _ => continue,
         }

@@ -22,3 +22,4 @@ pub mod socket;
 pub mod terminal;
 pub mod tree;
 pub mod wire;
+pub mod writer;

@@ -11,6 +11,7 @@ mod configuration;
 mod console;
 mod dialling;
 mod docker;
+mod editing;
 mod edits;
 mod history;
 mod hub;

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use simplex_schemas::{
     catalogue::{self, Facts},
-    config::{self, Source},
+    config,
 };
 use simplex_system::files;
 
 use super::{
-    Shared,
+    Shared, editing,
     json::{Body, Path, Query},
 };
 use crate::{
@@ -68,6 +68,11 @@ struct Folder {
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/configs", get(list))
+        .route("/configs/templates", get(editing::templates))
+        .route("/configs/check/{kind}/{*name}", post(editing::check))
+        .route("/configs/test/{kind}/{*name}", post(editing::test))
+        .route("/configs/rename/{kind}/{*name}", post(editing::rename))
+        .route("/configs/versions/{kind}/{*name}", get(editing::versions))
         .route("/configs/{kind}/{*name}", get(show).put(save).delete(delete))
         .route("/providers", get(providers).post(add_provider))
         .route("/providers/models", post(discover))
@@ -95,7 +100,11 @@ async fn list(State(hub): Shared) -> Result<Json<Value>> {
                 File { kind, name, built_in: false, review: Review::unusable(error), content: None }
             }
         });
-        Ok(Json(json!({"configs": files.collect::<Vec<_>>()})))
+        let deleted = Kind::ALL.into_iter().flat_map(|kind| {
+            hub.library.deleted(kind).into_iter().map(move |n| json!({"kind": kind, "name": n}))
+        });
+        let (files, deleted): (Vec<_>, Value) = (files.collect(), deleted.collect());
+        Ok(Json(json!({"configs": files, "deleted": deleted})))
     })
     .await
 }
@@ -110,9 +119,8 @@ async fn save(
     Body(Content { text, revision }): Body<Content>,
 ) -> Result<Json<File>> {
     hub.edit_library(move |hub, _| {
-        let path = kind.path(&name)?;
-        plan::review(hub, kind, Source { name: path.clone(), text: text.clone() })?;
-        hub.library.save(kind, &path, &text, revision.as_deref())?;
+        let check = |source| plan::review(hub, kind, source);
+        hub.library.save(kind, &kind.path(&name)?, &text, revision.as_deref(), check)?;
         describe(hub, kind, name).map(Json)
     })
     .await

@@ -4,6 +4,7 @@ mod access;
 mod console;
 mod context;
 mod dial;
+mod editing;
 mod events;
 mod export;
 mod feed;

@@ -13,7 +13,7 @@ use runner::{Exec, Runner};
 use serde::{Deserialize, de::DeserializeOwned};
 use simplex_manager::{Allocation, Code, Description, ManageError, Removal, Report};
 use simplex_schemas::{
-    config::LaunchFile,
+    config::{LaunchFile, TargetKind},
     event::Changes,
     frame::{Down, Up},
     id::SessionId,
@@ -135,6 +135,17 @@ impl Target {
             });
         }
         preflight::run(&mut runner, launch, &workspace.unwrap_or_default(), placed).await
+    }
+
+    /// The preflight alone, which changes nothing there. Returns what to tell the user.
+    pub async fn test(launch: &LaunchFile) -> Result<String, TargetError> {
+        match launch.target.kind {
+            TargetKind::Local => Ok("Workers start on the Hub's own machine.".into()),
+            TargetKind::Manual => Ok("There is nothing to reach: the worker dials the Hub.".into()),
+            TargetKind::Docker | TargetKind::Ssh => {
+                preflight::test(&mut Self::runner(launch, None), launch).await
+            }
+        }
     }
 
     /// Whether commands get the whole environment that the worker starts in. On the Hub's own

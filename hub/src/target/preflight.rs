@@ -37,6 +37,37 @@ pub(super) async fn run(
     workspace: &str,
     placed: Option<&Placement>,
 ) -> Result<Findings, TargetError> {
+    let facts = look(runner, launch, workspace, placed).await?;
+    let executable = match facts.0.get("executable") {
+        Some(found) => found.clone(),
+        None => install(runner, format!("{}/{}", facts.get("root"), copy_name()?)).await?,
+    };
+    let (root, workdir, shell) = (facts.get("root"), facts.get("workdir"), facts.get("shell"));
+    Ok(Findings {
+        placement: Placement { root, executable, user: runner.target.user.clone(), workdir, shell },
+        workspace: Some(facts.get("workspace")),
+        is_read_only: facts.0.contains_key("owner"),
+    })
+}
+
+/// Says what a session would find, and copies nothing in.
+pub(super) async fn test(runner: &mut Runner, launch: &LaunchFile) -> Result<String, TargetError> {
+    let facts = look(runner, launch, "", None).await?;
+    let executable = match facts.0.get("executable") {
+        Some(found) => format!("Simplex is there, at {found}"),
+        None => "The first session copies Simplex in".into(),
+    };
+    let (place, machine, folder) = (runner.name(), facts.get("machine"), facts.get("workspace"));
+    Ok(format!("Reached {place} ({machine}), in {folder}. {executable}."))
+}
+
+/// Fails if a worker could not run there. Leaves nothing behind.
+async fn look(
+    runner: &mut Runner,
+    launch: &LaunchFile,
+    workspace: &str,
+    placed: Option<&Placement>,
+) -> Result<Facts, TargetError> {
     let copy = tokio::task::spawn_blocking(copy_name).await.map_err(std::io::Error::other)??;
     let written = |path: &Option<std::path::PathBuf>| {
         path.as_ref().map_or(String::new(), |p| p.display().to_string())
@@ -79,18 +110,15 @@ pub(super) async fn run(
         );
         return Err(refusal(runner, &why));
     }
-    let executable = match facts.0.get("executable") {
-        Some(found) => found.clone(),
-        None => {
-            install(runner, format!("{}/{copy}", facts.get("root")), &facts.get("machine")).await?
-        }
-    };
-    let (root, workdir, shell) = (facts.get("root"), facts.get("workdir"), facts.get("shell"));
-    Ok(Findings {
-        placement: Placement { root, executable, user: runner.target.user.clone(), workdir, shell },
-        workspace: Some(facts.get("workspace")),
-        is_read_only: facts.0.contains_key("owner"),
-    })
+    let machine = facts.get("machine");
+    if !facts.0.contains_key("executable") && machine != format!("Linux {ARCH}") {
+        let why = format!(
+            "the Hub's executable cannot run: it is for Linux {ARCH}, and that is {machine}. On such \
+             a machine, run `{BUILD}`, and put the result on the target's PATH."
+        );
+        return Err(refusal(runner, &why));
+    }
+    Ok(facts)
 }
 
 fn refusal(runner: &Runner, why: &str) -> TargetError {
@@ -130,16 +158,7 @@ fn copy_name() -> std::io::Result<&'static str> {
     Ok(NAME.get_or_init(|| format!(".bin/simplex-{}", &hash.to_hex()[..16])))
 }
 
-async fn install(runner: &Runner, path: String, machine: &str) -> Result<String, TargetError> {
-    if machine != format!("Linux {ARCH}") {
-        return Err(refusal(
-            runner,
-            &format!(
-                "the Hub's executable cannot run: it is for Linux {ARCH}, and that is {machine}. On such \
-             a machine, run `{BUILD}`, and put the result on the target's PATH."
-            ),
-        ));
-    }
+async fn install(runner: &Runner, path: String) -> Result<String, TargetError> {
     let own = tokio::fs::read(OWN).await?;
     let command =
         ["/bin/sh", "-c", include_str!("install.sh"), "sh", &path, &own.len().to_string()];
