@@ -2,7 +2,7 @@
 
 import json
 
-from console import approval, button, expect_status, messages, send
+from console import approval, button, expect_accessible, expect_status, messages, send
 from model_server import asking, say
 from playwright.sync_api import expect
 
@@ -107,10 +107,10 @@ def test_a_refused_session_keeps_what_was_typed(hub, page):
     hub.api("providers", {"provider": "demo"})
     page.goto(hub.link)
     page.get_by_label("Task").fill("A long task.")
-    page.get_by_label("Folder").fill("~/missing")
+    page.get_by_label("Folder", exact=True).fill("~/missing")
     button(page, "Start session").click()
     expect(page.get_by_role("alert")).to_contain_text("missing is not a folder")
-    page.get_by_label("Launch file").select_option("docker")
+    page.get_by_role("radio", name="Container").check()
     expect(page.get_by_text("launch/docker.jsonc:")).to_be_visible()
     boundary = page.get_by_text("make it the boundary").get_by_role("link")
     expect(boundary).to_have_attribute("href", "#/library/launch/docker")
@@ -118,7 +118,21 @@ def test_a_refused_session_keeps_what_was_typed(hub, page):
     expect(page.get_by_label("File content")).to_be_visible()
     page.go_back()
     expect(page.get_by_label("Task")).to_have_value("A long task.")
-    expect(page.get_by_label("Folder")).to_have_value("~/missing")
+    expect(page.get_by_label("Folder", exact=True)).to_have_value("~/missing")
+
+
+def test_the_task_survives_a_reload_until_its_session_starts(hub, page):
+    hub.api("providers", {"provider": "demo"})
+    page.goto(f"{hub.link}#/new")
+    task = page.get_by_label("Task")
+    task.fill("A long task.")
+    expect_accessible(page)
+    page.reload()
+    expect(task).to_have_value("A long task.")
+    task.press("Control+Enter")
+    expect(messages(page).first).to_have_text("A long task.")
+    page.go_back()
+    expect(task).to_have_value("")
 
 
 def test_a_used_link_asks_for_the_token(hub, page):

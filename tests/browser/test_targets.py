@@ -48,21 +48,20 @@ def container():
         docker("rmi", name)
 
 
-def open_form(hub, page, launch: str):
+def open_form(hub, page, where: str):
     hub.api("providers", {"provider": "demo"})
     page.goto(hub.link)
     page.get_by_label("Task").fill("Show me around.")
-    page.get_by_label("Launch file").select_option(launch)
+    page.get_by_role("radio", name=where).check()
 
 
 def test_a_session_runs_in_the_chosen_container(container, hub, page):
-    open_form(hub, page, "docker")
+    open_form(hub, page, "Container")
     expect(button(page, "Browse…")).to_be_hidden()
     expect(page.get_by_text("This folder is on the target")).to_be_visible()
     expect(page.get_by_text("YOUR_CONTAINER")).to_be_visible()
-    page.get_by_label("Container").select_option(label=f"{container} ({container})")
+    page.get_by_role("combobox", name="Container").select_option(label=f"{container} ({container})")
     expect(page.get_by_text("YOUR_CONTAINER")).to_have_count(0)
-    expect(page.get_by_label("Launch file").locator(":checked")).to_have_text("docker")
     button(page, "Start session").click()
     expect(approval(page)).to_be_visible()
     expect(page.locator("main header")).to_contain_text(f"docker: {container}")
@@ -71,29 +70,29 @@ def test_a_session_runs_in_the_chosen_container(container, hub, page):
 def test_a_container_that_is_the_boundary_asks_nothing(container, hub, page):
     file = hub.data / "configs/launch/docker.jsonc"
     file.write_text(file.read_text().replace('"boundary": false', '"boundary": true'))
-    open_form(hub, page, "docker")
-    page.get_by_label("Container").select_option(container)
+    open_form(hub, page, "Container")
+    page.get_by_role("combobox", name="Container").select_option(container)
     button(page, "Start session").click()
     expect(page.locator(".tool .status")).to_have_text(["Done", "Done"])
     expect(page.locator("main header .tier")).to_have_text("Container boundary")
 
 
 def test_a_first_start_that_failed_is_mended_by_applying(container, hub, page):
-    open_form(hub, page, "docker")
-    page.get_by_label("Container").select_option(container)
-    page.get_by_label("Folder").fill("/missing")
+    open_form(hub, page, "Container")
+    page.get_by_role("combobox", name="Container").select_option(container)
+    page.get_by_label("Folder", exact=True).fill("/missing")
     button(page, "Start session").click()
     expect(page.locator(".notice:visible")).to_contain_text(["/missing is not a folder"])
     choose_action(page, "Apply configuration…")
-    expect(page.get_by_label("Container")).to_have_value(container)
-    page.get_by_label("Folder").fill("/app")
+    expect(page.get_by_role("combobox", name="Container")).to_have_value(container)
+    page.get_by_label("Folder", exact=True).fill("/app")
     button(page, "Stop and apply").click()
     expect(approval(page)).to_be_visible()
 
 
 def test_a_session_without_docker_says_so_and_can_be_deleted_anyway(container, hub, page):
-    open_form(hub, page, "docker")
-    page.get_by_label("Container").select_option(container)
+    open_form(hub, page, "Container")
+    page.get_by_role("combobox", name="Container").select_option(container)
     button(page, "Start session").click()
     expect(approval(page)).to_be_visible()
     hub.restart_with(DOCKER_HOST=f"unix://{hub.home}/no-docker.sock")
@@ -104,16 +103,50 @@ def test_a_session_without_docker_says_so_and_can_be_deleted_anyway(container, h
     button(page, "Delete").click()
     expect(page.get_by_role("dialog")).to_contain_text("a worker may be left on the target")
     button(page, "Delete anyway").click()
-    page.get_by_label("Launch file").select_option("docker")
+    page.get_by_role("radio", name="Container").check()
     expect(page.get_by_text("Cannot reach the Docker daemon")).to_be_visible()
     assert hub.api("sessions") == {"sessions": []}
+
+
+def test_a_host_gets_a_launch_file_once_it_has_answered(hub, page, tmp_path):
+    home, ssh = tmp_path / "host", tmp_path / "bin/ssh"
+    home.mkdir()
+    ssh.parent.mkdir()
+    (ssh.parent / "simplex").symlink_to(BINARY)
+    # Stands in for `ssh`. Its last two arguments are the host and the command.
+    ssh.write_text(f"""#!/bin/sh
+        shift $(($# - 2))
+        [ "$1" = me@box ] || {{ echo "Could not resolve hostname $1" >&2; exit 255; }}
+        export HOME={home} && cd && eval "$2"
+    """)
+    ssh.chmod(0o755)
+    hub.restart_with(PATH=f"{ssh.parent}:{hub.env['PATH']}")
+    open_form(hub, page, "SSH host")
+    host = page.get_by_label("Host", exact=True)
+    host.fill("bxo")
+    button(page, "Start session").click()
+    expect(page.get_by_role("alert")).to_contain_text("Could not resolve hostname bxo")
+    assert list(hub.data.glob("configs/launch/ssh*")) == []
+
+    host.fill("me@box")
+    button(page, "Start session").click()
+    try:
+        expect(approval(page)).to_be_visible()
+        assert hub.api("sessions")["sessions"][0]["workspace"] == str(home)
+    finally:
+        for session in hub.api("sessions")["sessions"]:
+            hub.api(f"sessions/{session['id']}/stop", {})
+    page.goto(f"{hub.url}/#/new")
+    page.get_by_role("radio", name="SSH host").check()
+    expect(page.get_by_label("Launch file")).to_have_value("ssh-me@box")
+    expect(host).to_be_hidden()
 
 
 def test_a_worker_connects_as_the_page_says(hub, model, page, workspace):
     launch = '{"management": {"target": {"kind": "manual"}}}'
     (hub.data / "configs/launch/by-hand.jsonc").write_text(launch)
-    open_form(hub, page, "by-hand")
-    expect(page.get_by_label("Folder")).to_be_hidden()
+    open_form(hub, page, "By hand")
+    expect(page.get_by_label("Folder", exact=True)).to_be_hidden()
     expect(page.get_by_label("Approvals")).to_be_hidden()
     button(page, "Start session").click()
     card = page.get_by_role("region", name="Connect a worker")
@@ -147,7 +180,7 @@ def test_a_session_whose_log_is_lost_is_rebuilt(open_session, hub, model, page):
     model.reply(say("Second."))
     send(page, "One.")
     expect(page.get_by_text("tokens in")).to_be_visible()
-    choose_action(page, "Stop")
+    choose_action(page, "Stop worker")
     expect_status(page, "Stopped")
     (folder,) = hub.home.glob(f"hub-workers/**/{page.url.rsplit('/')[-1]}")
     shutil.rmtree(folder)

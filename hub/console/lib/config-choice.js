@@ -15,7 +15,7 @@ export function libraryRoute({ kind, name }) {
  * @param {Config} config
  * @param {Node} [remedy]
  */
-export function findings({ problem, warnings }, remedy) {
+function findings({ problem, warnings }, remedy) {
   const blocker = problem && notice("error", el("span", {}, problem), remedy);
   return [blocker, ...warnings.map((warning) => notice("warning", warning))];
 }
@@ -42,7 +42,7 @@ export function configChoice(label, kind, configs, wanted, mending) {
 
   const notices = el("div", "stack");
   /** @returns {Config | undefined} */
-  const chosen = () => files[select.selectedIndex];
+  const chosen = () => files.find(({ name }) => name === select.value);
   function showFindings() {
     const file = chosen();
     if (!file) return fill(notices, []);

@@ -12,9 +12,8 @@ const LOCAL_HINT = "Leave it empty for the worker file’s workspace, or else a 
 const REMOTE_HINT = "This folder is on the target, and defaults to its working folder.";
 const KEEP_HINT = "Leave it empty to keep the session’s folder.";
 const BOUNDARY_HINT =
-  "By default, commands are sandboxed inside the container too, as far as it allows. If it is " +
-  "all the confinement you want, make it the boundary: commands then run unasked with all that " +
-  "it has, its mounts and network too. For that, set ";
+  "Commands are sandboxed inside it too. To make it the boundary, so that they run unasked with " +
+  "all its mounts and network, set ";
 
 /** @param {Config} launch */
 function lacksContainer({ target, problem }) {
@@ -67,11 +66,16 @@ function containerChoice(onChange) {
  * @param {HTMLInputElement} input For the folder.
  * @param {object} options
  * @param {Session} [options.session] The one to change. It keeps what is left empty.
+ * @param {string} [options.wanted] The launch file to start with, if not the session's.
  * @param {HTMLElement[]} [options.managedOnly] Hidden, like the folder, for a manual worker.
  */
-export function targetFields(configs, input, { session, managedOnly = [] }) {
+export function targetFields(
+  configs,
+  input,
+  { session, wanted = session?.launch, managedOnly = [] },
+) {
   const container = containerChoice(() => launch.showFindings());
-  const launch = configChoice("Launch file", "launch", configs, session?.launch ?? "local", {
+  const launch = configChoice("Launch file", "launch", configs, wanted ?? "local", {
     canMend: lacksContainer,
     isMended: () => container.select.value !== "",
   });

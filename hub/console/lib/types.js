@@ -147,6 +147,7 @@
  * @property {string | null} model
  * @property {Target | null} target
  * @typedef {Config & {text: string, revision: string}} ConfigFile
+ * @typedef {{kind: Config["kind"], id: string, label: string, text: string}} Template
  */
 
 /**

@@ -1,37 +1,33 @@
-// Edits, copies and deletes one file of the library.
+// Edits one file of the library.
 
 import { api, pathOf } from "../lib/api.js";
-import { findings, libraryRoute } from "../lib/config-choice.js";
-import { button, el, fill, link } from "../lib/dom.js";
-import { Attempts, ask, askToDiscard, field, messageOf, VERBATIM } from "../lib/forms.js";
+import { button, el, setText } from "../lib/dom.js";
+import { Attempts, askToDiscard } from "../lib/forms.js";
+import { ApiError } from "../lib/http.js";
+import { actionMenu } from "../session/actions.js";
+import {
+  askToCopy,
+  askToDelete,
+  askToRename,
+  askWhereToApply,
+  fileName,
+} from "./library-dialogs.js";
+import { createFindings, createTrial } from "./library-report.js";
+import { createSheet } from "./library-sheet.js";
+import { askToRestore, askWhoseToKeep } from "./library-versions.js";
 
 /** @import {ConfigFile} from "../lib/types.js" */
 
-const BUILT_IN = ["prompts", "policies"];
+const TYPING_PAUSE_MS = 200;
 
-/** A text area with line numbers, since the Hub's errors name a line. */
-function numberedText() {
-  const text = el("textarea", { ...VERBATIM, wrap: "off", ariaLabel: "File content" });
-  const numbers = el("pre", { ariaHidden: "true" });
-  text.onscroll = () => {
-    numbers.scrollTop = text.scrollTop;
-  };
-  return {
-    text,
-    element: el("div", "numbered", numbers, text),
-    renumber() {
-      numbers.textContent = Array.from(text.value.split("\n"), (_, at) => at + 1).join("\n");
-    },
-    /** @param {number} number From 1. */
-    selectLine(number) {
-      const lines = text.value.split("\n");
-      const start = lines.slice(0, number - 1).reduce((sum, line) => sum + line.length + 1, 0);
-      text.focus();
-      text.setSelectionRange(start, start + (lines[number - 1]?.length ?? 0));
-      text.scrollTop = (text.scrollHeight * (number - 1)) / lines.length - text.clientHeight / 2;
-    },
-  };
-}
+/** @type {(error: unknown, status: number) => boolean} */
+const hasStatus = (error, status) => error instanceof ApiError && error.status === status;
+
+/**
+ * A text area knows only one kind of line ending. The Hub puts the file's own back.
+ * @param {string} text
+ */
+const asTyped = (text) => text.replace(/\r\n?/g, "\n");
 
 /**
  * @param {ConfigFile} file
@@ -40,98 +36,139 @@ function numberedText() {
 export function createEditor(file, onChange) {
   const { kind, name } = file;
   const path = pathOf("configs", kind, name);
-  const fullName = `${kind}/${name}.${kind === "launch" ? "jsonc" : "yaml"}`;
-  const { text, element: sheet, renumber, selectLine } = numberedText();
+  const sheet = createSheet(kind === "launch" ? "jsonc" : "yaml");
+  const { input } = sheet;
+  const [findings, trial] = [createFindings(file, sheet), createTrial(file)];
   const state = el("span", { className: "hint", role: "status" });
-  const notices = el("div", "stack");
   const attempts = new Attempts();
-  const remove = button("Delete", askToDelete);
-  let saved = "";
-  const hasUnsavedEdits = () => text.value !== saved;
+  let [saved, pause] = ["", 0];
+  const hasUnsavedEdits = () => input.value !== saved;
 
-  function showEdits(otherwise = "") {
-    renumber();
-    state.textContent = hasUnsavedEdits() ? "Unsaved changes" : otherwise;
+  function showState(otherwise = file.built_in ? "Built in" : "") {
+    setText(state, hasUnsavedEdits() ? "Unsaved changes" : otherwise);
+  }
+
+  /** Without the Hub the text stays plain and unchecked, and Save says why. */
+  function review() {
+    return Promise.allSettled([sheet.colour(), findings.check()]);
+  }
+
+  /** @param {string} text */
+  function show(text) {
+    input.value = text;
+    sheet.draw();
+    trial.clear();
+    showState();
+    review();
   }
 
   /** @param {ConfigFile} stored */
   function accept(stored) {
     file = stored;
-    // A text area knows only one kind of line ending.
-    saved = file.text.replace(/\r\n?/g, "\n");
-    remove.hidden = file.built_in;
-    fill(notices, findings(file));
+    saved = asTyped(file.text);
   }
 
-  /** @param {ConfigFile} stored */
-  function show(stored) {
-    accept(stored);
-    text.value = saved;
-    showEdits();
+  /** @param {string} revision The one that this replaces. */
+  async function write(revision) {
+    accept(await api("PUT", path, { text: input.value, revision }));
+    showState("Saved");
+    await onChange();
+  }
+
+  async function resolveConflict() {
+    const theirs = await api("GET", path).catch((error) => {
+      if (hasStatus(error, 404)) return { text: "", revision: "" };
+      throw error;
+    });
+    const replace = () => write(theirs.revision);
+    await askWhoseToKeep(file, { theirs: theirs.text, mine: input.value, replace, leave });
   }
 
   async function save() {
     try {
-      accept(await api("PUT", path, { text: text.value, revision: file.revision }));
+      await write(file.revision);
     } catch (error) {
-      const line = /\.(?:yaml|jsonc):(\d+)/.exec(messageOf(error));
-      if (line) selectLine(Number(line[1]));
+      if (hasStatus(error, 409)) return resolveConflict();
+      const fault = hasStatus(error, 400) ? await findings.check() : undefined;
+      if (fault?.line) sheet.selectLine(fault.line);
       throw error;
     }
-    showEdits("Saved");
-    await onChange();
   }
 
+  const mayDiscard = async () => !hasUnsavedEdits() || askToDiscard();
+
   async function reload() {
-    if (!hasUnsavedEdits() || (await askToDiscard())) show(await api("GET", path));
+    if (!(await mayDiscard())) return;
+    accept(await api("GET", path));
+    show(saved);
+  }
+
+  /** @param {string} text */
+  async function restore(text) {
+    if (!(await mayDiscard())) return;
+    show(text);
+    attempts.run(save);
   }
 
   /** @param {string} route */
   function leave(route) {
-    saved = text.value;
+    saved = input.value;
     location.hash = route;
   }
 
-  function askToCopy() {
-    const input = el("input", { ...VERBATIM, required: true, value: `${name}-copy` });
-    const body = [field("Name", input, "The new file gets the text that is in the editor now.")];
-    async function action() {
-      const copy = { kind, name: input.value.trim().replace(/\.(yaml|jsonc)$/, "") };
-      await api("PUT", pathOf("configs", kind, copy.name), { text: text.value, revision: "" });
-      leave(libraryRoute(copy));
-    }
-    ask({ title: "New file from this one", body, verb: "Create", action });
+  /** @param {() => unknown} action One that works on the saved file. */
+  const onceSaved = (action) => () => {
+    if (hasUnsavedEdits()) throw new Error("Save your changes first, or reload the file.");
+    return action();
+  };
+
+  function actions() {
+    const use = () => leave(`#/${pathOf("new", name)}`);
+    const apply = () => askWhereToApply(file);
+    const rename = () => askToRename(file, leave);
+    const all = [
+      kind === "worker" && { label: "Use in a new session", slash: "use", run: onceSaved(use) },
+      { label: "Apply to a session…", slash: "apply", run: onceSaved(apply) },
+      {
+        label: "Earlier versions…",
+        slash: "restore",
+        run: () => askToRestore(file, saved, restore),
+      },
+      { label: "Copy…", slash: "copy", run: () => askToCopy(file, input.value, leave) },
+      !file.built_in && { label: "Rename…", slash: "rename", run: onceSaved(rename) },
+      { label: "Reload", slash: "reload", run: reload },
+      !file.built_in && { label: "Delete…", slash: "delete", run: () => askToDelete(file, leave) },
+    ];
+    return all.filter((action) => action !== false);
   }
 
-  function askToDelete() {
-    const reset = BUILT_IN.includes(kind) && " A shipped one goes back to its built-in text.";
-    const body = [el("p", {}, "Sessions that use it keep their own copies.", reset)];
-    async function action() {
-      await api("DELETE", path);
-      leave("#/library");
-    }
-    ask({ title: `Delete ${fullName}?`, body, verb: "Delete", isDangerous: true, action });
-  }
+  input.oninput = () => {
+    sheet.draw();
+    showState();
+    attempts.element.replaceChildren();
+    clearTimeout(pause);
+    pause = setTimeout(review, TYPING_PAUSE_MS);
+  };
+  accept(file);
+  show(saved);
 
-  text.oninput = () => showEdits();
-  text.onkeydown = (event) => {
+  const connects = kind === "worker" || kind === "launch";
+  const controls = el(
+    "div",
+    "actions",
+    connects && button("Test connection", () => trial.run(input.value)),
+    button("Save", () => attempts.run(save), "primary"),
+    ...actionMenu("File actions", actions, (action) => attempts.run(action)),
+  );
+  const header = el("header", {}, el("h2", {}, fileName(file)), state, controls);
+  const parts = [header, attempts.element, trial.element, sheet.element, findings.element];
+  const element = el("section", "editor", ...parts);
+  element.onkeydown = (event) => {
     if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     attempts.run(save);
   };
-  show(file);
-
-  const actions = el(
-    "div",
-    "actions",
-    kind === "worker" && link(`#/${pathOf("new", name)}`, "button", "Use"),
-    button("Copy", askToCopy),
-    button("Reload", () => attempts.run(reload)),
-    remove,
-    button("Save", () => attempts.run(save), "primary"),
-  );
-  const header = el("header", {}, el("h2", {}, fullName), state, actions);
-  const footer = el("p", "hint", "A session keeps its own copy until you apply a configuration.");
-  const element = el("section", "editor", header, attempts.element, notices, sheet, footer);
-  return { element, hasUnsavedEdits };
+  const commands = () =>
+    actions().map(({ label, run }) => ({ label, run: () => attempts.run(run) }));
+  return { element, hasUnsavedEdits, commands };
 }

@@ -1,12 +1,15 @@
 // The library: its files by kind, beside the one that is open.
 
-import { api, listConfigs, pathOf } from "../lib/api.js";
+import { api, pathOf } from "../lib/api.js";
 import { libraryRoute } from "../lib/config-choice.js";
-import { el, fill, link, notice } from "../lib/dom.js";
-import { messageOf } from "../lib/forms.js";
+import { button, el, emptyState, fill, link, notice } from "../lib/dom.js";
+import { Attempts, messageOf } from "../lib/forms.js";
+import { askToCreate, createFile, fileName } from "./library-dialogs.js";
 import { createEditor } from "./library-editor.js";
+import { askToRestore } from "./library-versions.js";
 
 /** @import {Config, Page} from "../lib/types.js" */
+/** @import {Named} from "./library-dialogs.js" */
 
 const KINDS = {
   worker: "Worker files",
@@ -15,7 +18,7 @@ const KINDS = {
   prompts: "Prompts",
 };
 const ABOUT =
-  "Choose a file to edit. A worker file names a model and its limits, a launch file says where " +
+  "A worker file names a model and its limits, a launch file says where " +
   "workers run, a policy says what needs approval, and prompts instruct the agent.";
 
 /**
@@ -25,6 +28,7 @@ const ABOUT =
  */
 export async function libraryPage(kind, name) {
   const files = el("nav", { className: "files", ariaLabel: "Files" });
+  const attempts = new Attempts();
 
   /** @param {Config} config */
   function entry(config) {
@@ -35,18 +39,35 @@ export async function libraryPage(kind, name) {
     return item;
   }
 
+  /** @param {Named} file */
+  function deletedEntry(file) {
+    /** @param {string} text */
+    async function restore(text) {
+      location.hash = await createFile(file, text);
+    }
+    const onclick = () => attempts.run(() => askToRestore(file, "", restore));
+    return el("button", { type: "button", className: "item", onclick }, fileName(file));
+  }
+
   async function listFiles() {
-    const configs = await listConfigs();
+    /** @type {{configs: Config[], deleted: Named[]}} */
+    const { configs, deleted } = await api("GET", "configs");
     const groups = Object.entries(KINDS).flatMap(([each, caption]) => [
       el("h2", "caption", caption),
       ...configs.filter((config) => config.kind === each).map(entry),
     ]);
-    fill(files, groups);
+    const bin = el(
+      "details",
+      {},
+      el("summary", "caption", "Deleted"),
+      ...deleted.map(deletedEntry),
+    );
+    fill(files, [...groups, deleted.length > 0 && bin]);
   }
 
   /** @returns {Promise<Omit<Page, "title">>} */
   async function openFile() {
-    if (!kind || !name) return { element: el("p", "placeholder", ABOUT) };
+    if (!kind || !name) return { element: emptyState("Choose a file to edit", el("p", {}, ABOUT)) };
     try {
       return createEditor(await api("GET", pathOf("configs", kind, name)), listFiles);
     } catch (error) {
@@ -56,7 +77,17 @@ export async function libraryPage(kind, name) {
 
   const [editor] = await Promise.all([openFile(), listFiles()]);
   const back = name && link("#/library", "button back", "All files");
-  const header = el("header", "bar", el("h1", {}, "Library"), back);
-  const body = el("div", name ? "library has-file" : "library", files, editor.element);
-  return { ...editor, title: name ?? "Library", element: el("div", "pane", header, body) };
+  const create = button("New file", () => attempts.run(askToCreate));
+  const actions = el(
+    "div",
+    "actions",
+    back,
+    link("#/provider", "button", "Add a provider"),
+    create,
+  );
+  const header = el("header", "bar", el("h1", {}, "Library"), actions);
+  const body = el("div", "library", files, editor.element);
+  const look = name ? "pane library-pane has-file" : "pane library-pane";
+  const element = el("div", look, header, attempts.element, body);
+  return { ...editor, title: name ?? "Library", element };
 }

@@ -1,23 +1,22 @@
 // The form that starts a session.
 
+import { Draft } from "../conversation/drafts.js";
 import { api, listConfigs, pathOf } from "../lib/api.js";
 import { configChoice } from "../lib/config-choice.js";
-import { el } from "../lib/dom.js";
+import { el, link } from "../lib/dom.js";
 import { field, form, isSendKey, submitButton, VERBATIM } from "../lib/forms.js";
 import { APPROVAL_MODES, creationWarnings } from "../lib/sessions.js";
-import { targetFields } from "../lib/target-fields.js";
 import { providerPage } from "./provider.js";
+import { whereFields } from "./where-fields.js";
 
 /** @import {Page} from "../lib/types.js" */
 
-// These outlive the page, so that a detour to the library loses nothing.
-const task = el("textarea", { rows: 5, autofocus: true, placeholder: "What should the agent do?" });
+// It outlives the page, so that a detour to the library loses nothing.
 const folder = el("input", VERBATIM);
 
 const LAST_WORKER = "simplex.worker";
 const SAFETY =
-  "By default, ordinary work in the folder goes ahead in a sandbox, and you can rewind it. " +
-  "Approvals are for the rest, such as a new host or a file outside the folder.";
+  "Ordinary work goes ahead in a sandbox, and you can rewind it. Approvals are for the rest.";
 
 /**
  * Until a worker file is ready or `wanted` names one, this is the provider form.
@@ -29,6 +28,11 @@ export async function newSessionPage(wanted) {
   const ready = configs.filter(({ kind, problem }) => kind === "worker" && !problem);
   if (ready.length === 0 && !wanted) return providerPage(true);
 
+  const draft = new Draft("new");
+  const placeholder = "What should the agent do?";
+  const task = el("textarea", { rows: 5, autofocus: true, placeholder, value: draft.text });
+  task.oninput = () => draft.keepText(task.value);
+
   const usual = [localStorage.getItem(LAST_WORKER), "default"]
     .map((name) => ready.find((file) => file.name === name))
     .find(Boolean);
@@ -37,27 +41,26 @@ export async function newSessionPage(wanted) {
     el("option", { value }, text),
   );
   const approval = el("select", {}, ...modes);
-  const approvals = field("Approvals", approval);
-  const safety = el("p", "hint", SAFETY);
-  const target = targetFields(configs, folder, { managedOnly: [approvals, safety] });
+  const approvals = field("Approvals", approval, SAFETY);
+  worker.field.append(
+    el("div", "hint", "The model and its limits. ", link("#/provider", "", "Add a provider")),
+  );
+  const where = whereFields(configs, folder, [approvals]);
   const fields = [
     field("Task", task),
-    el("div", "columns", worker.field, target.launch.field, approvals),
-    safety,
-    target.container,
-    target.folder,
+    ...where.fields,
+    el("div", "columns", worker.field, approvals),
     worker.notices,
-    target.launch.notices,
   ];
 
   const body = form(fields, [submitButton("Start session")], async () => {
     const { id, warnings } = await api("POST", "sessions", {
       worker: worker.select.value,
-      ...target.values(),
+      ...(await where.values()),
       approval: approvals.hidden ? undefined : approval.value,
       prompt: task.value.trim() ? task.value : undefined,
     });
-    task.value = "";
+    draft.keepText("");
     creationWarnings.set(id, warnings);
     localStorage.setItem(LAST_WORKER, worker.select.value);
     location.hash = `#/${pathOf("sessions", id)}`;

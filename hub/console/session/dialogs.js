@@ -25,12 +25,14 @@ async function stopIfNeeded(id) {
  * @param {Session} session
  * @param {{title: string, about: string, verb: string}} question
  * @param {(choice: object) => Promise<unknown>} change Runs once the session has stopped.
+ * @param {{worker?: string, launch?: string}} [wanted] Files to offer in place of the session's.
  */
-async function askToChange(session, { title, about, verb }, change) {
+async function askToChange(session, { title, about, verb }, change, wanted = {}) {
   const configs = await listConfigs();
-  const worker = configChoice("Worker file", "worker", configs, session.worker);
+  const worker = configChoice("Worker file", "worker", configs, wanted.worker ?? session.worker);
   const { launch, container, folder, values } = targetFields(configs, el("input", VERBATIM), {
     session,
+    wanted: wanted.launch,
   });
   async function action() {
     const choice = { worker: worker.select.value, ...values() };
@@ -80,18 +82,23 @@ export function askToFork(session, before) {
   ask({ title: "Fork this session", body: [el("p", {}, about)], verb: "Fork", action });
 }
 
-/** @param {Session} session */
-export function askToApply(session) {
+/**
+ * @param {Session} session
+ * @param {{worker?: string, launch?: string}} [wanted]
+ */
+export function askToApply(session, wanted) {
   const about =
     "This stops the session and gives it the library’s current files and prompts. " +
     "Your next message starts it again. One that never started starts at once; " +
     "any other moves to another target only by a rebuild.";
   const question = { title: "Apply configuration", about, verb: "Stop and apply" };
-  return askToChange(session, question, async (choice) => {
+  /** @param {object} choice */
+  async function apply(choice) {
     await control(session.id, "apply", choice);
     const { head } = await api("GET", pathOf("sessions", session.id, "events"));
     if (head === 0) await control(session.id, "start");
-  });
+  }
+  return askToChange(session, question, apply, wanted);
 }
 
 /** @param {Session} session */
