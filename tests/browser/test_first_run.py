@@ -80,7 +80,7 @@ def test_the_demo_needs_no_key_and_goes_on_after_a_denial(hub, page):
 
     button(approval(page), "Deny").click()
     expect(messages(page).last).to_contain_text("That is the tour.")
-    expect(page.locator("main header")).to_contain_text("scripted demo")
+    expect(page.get_by_title("Switch the model")).to_contain_text("scripted demo")
     expect(page.locator(".tool .status")).to_have_text(["Done", "Denied"])
     summary = page.get_by_text("Requests: a tour of Simplex.")
     expect(summary).to_be_hidden()
@@ -133,6 +133,15 @@ def test_the_task_survives_a_reload_until_its_session_starts(hub, page):
     expect(messages(page).first).to_have_text("A long task.")
     page.go_back()
     expect(task).to_have_value("")
+
+
+def test_a_page_that_loads_late_takes_nothing_from_the_form(hub, page):
+    hub.api("providers", {"provider": "demo"})
+    page.goto(f"{hub.link}#/new")
+    folder = page.get_by_label("Folder", exact=True)
+    folder.fill("~/project")
+    page.evaluate("import('./pages/new-session.js').then(module => module.newSessionPage())")
+    expect(folder).to_have_value("~/project")
 
 
 def test_a_used_link_asks_for_the_token(hub, page):

@@ -64,7 +64,7 @@ def test_a_session_runs_in_the_chosen_container(container, hub, page):
     expect(page.get_by_text("YOUR_CONTAINER")).to_have_count(0)
     button(page, "Start session").click()
     expect(approval(page)).to_be_visible()
-    expect(page.locator("main header")).to_contain_text(f"docker: {container}")
+    expect(page.locator("main header")).to_contain_text(f"Docker: {container}")
 
 
 def test_a_container_that_is_the_boundary_asks_nothing(container, hub, page):
@@ -164,7 +164,7 @@ def test_a_worker_connects_as_the_page_says(hub, model, page, workspace):
         try:
             expect(messages(page)).to_have_text(["Show me around.", "Connected by hand."])
             expect(card).to_be_hidden()
-            expect(page.locator("main header")).to_contain_text("manual")
+            expect(page.locator("main header")).to_contain_text("By hand")
             choose_action(page, "Switch model…")
             expect(page.get_by_role("textbox", name="Provider")).to_have_value("primary")
             page.get_by_label("Model", exact=True).fill("newer")

@@ -55,7 +55,7 @@ export function createTrial({ kind, name }) {
     const about = el(
       "span",
       {},
-      kind === "worker" && name && el("strong", {}, `${name} `),
+      kind === "worker" && name && el("strong", {}, `${name}: `),
       message,
     );
     return el("div", "item", verdict, about, ok && el("span", "hint", `${ms} ms`));

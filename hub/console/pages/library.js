@@ -33,7 +33,7 @@ export async function libraryPage(kind, name) {
   /** @param {Config} config */
   function entry(config) {
     const note = config.problem ? "not ready" : config.built_in && "built in";
-    const label = el("span", {}, config.name);
+    const label = el("span", { className: "truncate", title: config.name }, config.name);
     const item = link(libraryRoute(config), "item", label, note && el("span", "hint", note));
     if (config.kind === kind && config.name === name) item.ariaCurrent = "page";
     return item;
@@ -46,7 +46,8 @@ export async function libraryPage(kind, name) {
       location.hash = await createFile(file, text);
     }
     const onclick = () => attempts.run(() => askToRestore(file, "", restore));
-    return el("button", { type: "button", className: "item", onclick }, fileName(file));
+    const label = el("span", "truncate", fileName(file));
+    return el("button", { type: "button", className: "item", onclick }, label);
   }
 
   async function listFiles() {

@@ -11,8 +11,11 @@ import { whereFields } from "./where-fields.js";
 
 /** @import {Page} from "../lib/types.js" */
 
-// It outlives the page, so that a detour to the library loses nothing.
-const folder = el("input", VERBATIM);
+/**
+ * Of the form that was shown last, so that a detour to the library loses nothing.
+ * @type {HTMLInputElement | undefined}
+ */
+let lastFolder;
 
 const LAST_WORKER = "simplex.worker";
 const SAFETY =
@@ -45,6 +48,7 @@ export async function newSessionPage(wanted) {
   worker.field.append(
     el("div", "hint", "The model and its limits. ", link("#/provider", "", "Add a provider")),
   );
+  const folder = el("input", { ...VERBATIM, value: lastFolder?.value ?? "" });
   const where = whereFields(configs, folder, [approvals]);
   const fields = [
     field("Task", task),
@@ -71,5 +75,8 @@ export async function newSessionPage(wanted) {
 
   const title = "New session";
   const lead = el("p", "lead", "The agent goes on working when you close this page.");
-  return { title, element: el("div", "page", el("h1", {}, title), lead, body) };
+  function onShown() {
+    lastFolder = folder;
+  }
+  return { title, element: el("div", "page", el("h1", {}, title), lead, body), onShown };
 }
