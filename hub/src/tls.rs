@@ -48,11 +48,13 @@ pub(crate) fn acceptor(settings: &HubFile, folder: &Path) -> Result<Option<TlsAc
     Ok(Some(Arc::new(config).into()))
 }
 
+type Shaken<L> = (TlsStream<<L as Listener>::Io>, <L as Listener>::Addr);
+
 /// Shakes hands with many clients at once, so that a slow one holds up nobody.
 pub(crate) struct TlsListener<L: Listener> {
     plain: L,
     acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<(TlsStream<L::Io>, L::Addr)>>,
+    handshakes: JoinSet<Option<Shaken<L>>>,
     /// Those that began last, finished or not. An older one is given up.
     latest: VecDeque<AbortHandle>,
 }

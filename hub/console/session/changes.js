@@ -28,7 +28,7 @@ const NEWS = ["snapshot", "run_started", "steered"];
 function rowOf(id, { time, kind, before, text, files }) {
   const rewind = new Rewinds(id).control(before, kind === "message" ? kind : "step");
   const askToFork = async () => (await import("./dialogs.js")).askToFork(id, before);
-  const fork = kind !== "rewind" && button("Fork", askToFork, "quiet");
+  const fork = kind !== "rewind" && button("Fork", askToFork, "quiet changes-session");
   const when = el("time", { dateTime: time, title: new Date(time).toLocaleString() }, ago(time));
   return el(
     "li",

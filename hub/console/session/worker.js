@@ -79,9 +79,9 @@ export async function workerView(frame) {
         refresh();
       });
   }
-  const start = button("Start", order("start"), "primary");
-  const restart = button("Restart", order("stop", "start"));
-  const stop = button("Stop", order("stop"));
+  const start = button("Start", order("start"), "primary changes-session");
+  const restart = button("Restart", order("stop", "start"), "changes-session");
+  const stop = button("Stop", order("stop"), "changes-session");
   stop.title = restart.title = "Cancels the running request";
 
   function show() {
