@@ -27,7 +27,7 @@ security:
   confirmation:
     endpoint: '{{hub.confirm_endpoint}}'
     # timeout_ms: 120000 # deny after this long; without it, an approval waits for you
-  policy: default # or permissive, strict, read-only, or a file in policies/: see docs/security.md
+  policy: default # or permissive, strict, read-only, or a file in policies/: see docs/policies.md
   sandbox:
     mounts: [] # more folders for the agent, such as {path: ~/data, access: ro}; or rw
   network:

@@ -40,7 +40,7 @@ class Hub:
         )
         watchdog = threading.Timer(DEADLINE, self.process.kill)
         watchdog.start()
-        links = (re.search(r"http://(\S+)/sign-in\S+", line) for line in self.process.stdout)
+        links = (re.search(r"https?://(\S+)/sign-in\S+", line) for line in self.process.stdout)
         link = next(filter(None, links), None)
         watchdog.cancel()
         assert link, "the Hub printed no sign-in link"

@@ -24,6 +24,12 @@ def call(name: str, **arguments) -> dict:
     return {"tool_calls": [{"index": 0, "id": "call_0", "type": "function", "function": function}]}
 
 
+def calls(*each: dict) -> dict:
+    """Several in one reply."""
+    numbered = enumerate(one["tool_calls"][0] for one in each)
+    return {"tool_calls": [one | {"index": at, "id": f"call_{at}"} for at, one in numbered]}
+
+
 def asking(command: str, **arguments) -> dict:
     """A command that needs approval under the default policy."""
     return call("shell", command=command, rights="full", **arguments)

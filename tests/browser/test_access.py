@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import socketserver
+import subprocess
 import threading
 
 import pytest
@@ -163,3 +164,18 @@ def test_the_console_works_under_a_proxys_path(hub, model, page, open_session, s
         expect(page.get_by_role("heading", name="Home")).to_be_visible()
         page.goto("about:blank")
         proxy.shutdown()
+
+
+def test_the_console_streams_over_the_hubs_own_tls(browser, hub):
+    files = {"certificate": "cert.pem", "key": "key.pem"}
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=hub -out cert.pem -keyout key.pem"
+    subprocess.run(making.split(), cwd=hub.data, check=True, capture_output=True)
+    (hub.data / "hub.config.jsonc").write_text(json.dumps({"tls": files}))
+    hub.restart_with()
+    with browser.new_context(ignore_https_errors=True) as context:
+        page = context.new_page()
+        with page.expect_websocket(lambda socket: socket.url.startswith("wss:")) as opened:
+            page.goto(hub.link)
+        expect(page.get_by_role("link", name="Home")).to_be_visible()
+        assert not opened.value.is_closed()
+        assert [each["secure"] for each in context.cookies()] == [True]

@@ -64,6 +64,9 @@ def test_slash_commands_complete_and_a_path_is_a_message(open_session, model, pa
     model.reply(say("So it is."))
     send(page, "/etc is a folder")
     expect(messages(page)).to_have_text(["/etc is a folder", "So it is."])
+    model.reply(say("I will."))
+    send(page, "/stop using sleep")
+    expect(messages(page)).to_contain_text(["/stop using sleep", "I will."])
 
 
 def test_the_approval_mode_holds_from_the_next_question_on(open_session, hub, model, page):
@@ -80,3 +83,14 @@ def test_the_approval_mode_holds_from_the_next_question_on(open_session, hub, mo
     expect_status(page, "Idle")
     switches = [e["approval"] for e in hub.api("audit")["events"] if "switched" in e["type"]]
     assert switches == ["ask", "deny"]
+
+
+def test_a_message_from_another_tab_leaves_a_draft_alone(open_session, model, page):
+    open_session("ask")
+    other = page.context.new_page()
+    other.goto(page.url)
+    composer(page).fill("A long draft.")
+    model.reply(say("Hello."))
+    send(other, "Short.")
+    page.reload()
+    expect(composer(page)).to_have_value("A long draft.")

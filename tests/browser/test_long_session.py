@@ -2,7 +2,7 @@
 
 import pytest
 from console import button, composer, messages, send
-from model_server import call, say
+from model_server import call, calls, say
 from playwright.sync_api import expect
 
 STEPS = 300
@@ -52,7 +52,7 @@ def test_it_opens_at_its_newest_and_scrolls_to_its_first_with_little_drawn(long_
     expect(page.get_by_text("Counted.", exact=True)).to_be_in_viewport()
 
 
-def test_an_address_opens_at_its_event_and_a_phone_keeps_the_composer(long_session, hub, page):
+def test_an_address_opens_at_its_event(long_session, hub, page):
     session = page.url.rsplit("/")[-1]
     events = hub.api(f"sessions/{session}/events")["events"]
     (seq,) = (each["seq"] for each in events if each.get("text") == "Step 100")
@@ -60,6 +60,27 @@ def test_an_address_opens_at_its_event_and_a_phone_keeps_the_composer(long_sessi
     page.goto(f"{page.url}/at/{seq}")
     expect(page.locator(".sought")).to_contain_text("Step 100")
     expect(page.locator(".sought")).to_be_in_viewport()
+
+
+def test_twenty_thousand_events_open_at_the_newest_on_a_phone(open_session, hub, model, page):
+    open_session("ask", providers={"primary": {"context_window": 2_000_000}})
+    address = page.url
+    page.goto("about:blank")
+    for step in range(250):
+        model.reply(calls(*(call("glob", pattern=f"{step}-{n}") for n in range(40))))
+    model.reply(say("Counted."))
+    path = f"sessions/{address.rsplit('/')[-1]}"
+    hub.api(f"{path}/messages", {"text": "Count."})
+    hub.wait_until_idle()
+    assert hub.api(f"{path}/events?after=99999")["head"] > 20_000
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(address)
+    expect(page.get_by_text("Counted.", exact=True)).to_be_in_viewport()
+    assert page.locator(".tool").count() < 200
+    page.locator(".scroller").press("Home")
+    expect(messages(page).first).to_have_text("Count.")
+    expect(messages(page).first).to_be_in_viewport()
 
     composer(page).focus()
     page.set_viewport_size({"width": 390, "height": 360})

@@ -3,7 +3,7 @@
 import re
 import threading
 
-from console import button, expect_accessible, expect_status, messages, send
+from console import button, choose_action, expect_accessible, expect_status, messages, send
 from model_server import call, say
 from playwright.sync_api import expect
 
@@ -55,10 +55,12 @@ def test_no_image_is_fetched_and_only_web_links_are_links(open_session, model, p
     open_session("ask")
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    model.reply(say(f"![chart]({model.url}/a.png) [x](javascript:alert(1)) [y](/api/sessions)"))
+    model.reply(
+        say(f"![chart]({model.url}/a.png) [x](javascript:alert(1)) [y](/a) (http://b.test)")
+    )
     send(page, "Go.")
-    expect(messages(page).last).to_have_text("Image: chart x y")
-    expect(messages(page).get_by_role("link")).to_have_text(["Image: chart"])
+    expect(messages(page).last).to_have_text("Image: chart x y (http://b.test)")
+    expect(messages(page).get_by_role("link")).to_have_text(["Image: chart", "http://b.test"])
     assert [url for url in asked if url.startswith(model.url)] == []
 
 
@@ -91,13 +93,52 @@ def test_the_meter_shows_the_context_against_the_window(open_session, model, pag
     expect(meter.get_by_role("meter")).to_have_js_property("max", 128_000)
 
 
-def test_an_error_says_what_to_do_and_only_the_last_offers_continue(open_session, model, page):
+def test_only_the_last_error_says_what_to_do_and_offers_continue(open_session, hub, model, page):
     open_session("ask")
-    model.refuse(401, "Bad key.")
-    model.reply(say("Better."))
-    send(page, "Go.")
-    expect(page.get_by_role("log")).to_contain_text("Give the provider a valid key")
+    model.reply(say("Fine."))
+    send(page, "First.")
+    for number in range(1, 16):
+        model.refuse(401, "Bad key.")
+        send(page, f"Try {number}.")
+        expect(page.locator(".stretch > .request").last).to_contain_text(f"Try {number}.")
+    expect(page.locator(".advice:visible")).to_have_text([re.compile("^Give the provider a valid")])
+    expect_status(page, "Failed")
+    route = f"sessions/{page.url.rsplit('/')[-1]}/rewind"
+    for _ in range(15):
+        hub.api(route, {"before": 1, "restore": "files", "preview": True})
+
     page.reload()
+    expect(page.get_by_role("group", name="Context and cost")).to_contain_text("of 128K")
+    expect_accessible(page)
+    model.reply(say("Better."))
     button(page, "Continue").click()
     expect(messages(page).last).to_have_text("Better.")
-    expect(button(page, "Continue")).to_have_count(0)
+    expect(page.locator(".advice:visible")).to_have_count(0)
+
+
+def test_a_reply_is_plain_text_until_the_hub_can_parse_it(open_session, model, page):
+    open_session("ask")
+    page.route("**/render/markdown", lambda route: route.abort())
+    model.reply(say("# Head"))
+    send(page, "Go.")
+    expect(messages(page).last).to_have_text("# Head")
+    expect_status(page, "Idle")
+    page.unroute("**/render/markdown")
+    expect(page.get_by_role("heading", name="Head")).to_be_visible()
+
+
+def test_each_dialog_and_a_compaction_are_accessible(open_session, model, page):
+    open_session("ask")
+    for step in [call("write_file", path="a", content="1"), say("Long. " * 500), say("Summary.")]:
+        model.reply(step)
+    send(page, "Go.")
+    expect(messages(page).last).to_contain_text("Long.")
+    send(page, "/compact briefly")
+    page.get_by_text("Compacted from").click()
+    expect_accessible(page)
+    expect_status(page, "Idle")
+    for action in ["Switch model…", "Apply configuration…", "Delete…", None]:
+        choose_action(page, action) if action else button(page, "Rewind").first.click()
+        expect(page.get_by_role("dialog").locator("[type=submit]")).to_be_enabled()
+        expect_accessible(page)
+        page.keyboard.press("Escape")

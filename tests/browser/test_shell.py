@@ -99,6 +99,9 @@ def test_a_whole_task_can_be_done_by_keyboard(open_session, model, page):
             break
     page.keyboard.press("Enter")
     expect(messages(page).last).to_have_text("Done.")
+    model.reply(say("Welcome."))
+    page.keyboard.type("Thanks.\n")
+    expect(messages(page).last).to_have_text("Welcome.")
 
     for words, title in [("usa", "Usage"), ("type it", "Type it")]:
         page.keyboard.press("Control+k")

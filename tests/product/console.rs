@@ -45,10 +45,9 @@ fn html_in_markdown_stays_text_and_coloured_code_keeps_every_byte() {
     let site = Site::new();
     let hub = Hub::start(&site);
     let parsed = hub.post("render/markdown", json!({"texts": ["<b>*a*</b> [b](data:x)"]}));
-    let element = |tag, text| json!({"tag": tag, "children": [text]});
     assert_eq!(
         parsed["documents"][0]["blocks"],
-        json!([{"tag": "p", "children": ["<b>", element("em", "a"), "</b> ", element("span", "b")]}])
+        json!([{"tag": "p", "children": ["<b>", {"tag": "em", "children": ["a"]}, "</b> ", {"tag": "span", "detail": "data:x", "children": ["b"]}]}])
     );
     let mut rng = fastrand::Rng::with_seed(7);
     let bits = ["\"", "fn ", "# é", "\r\n", "\n", "{", "a: 1", "/*", "\0", "'"];

@@ -53,14 +53,18 @@ function answers({ id, always }) {
   const attempts = new Attempts();
   const reason = el("input", {
     ariaLabel: "Reason for denying",
-    placeholder: "If you deny, tell the model why (optional)",
+    placeholder: "Why you deny it (optional)",
   });
 
   /** @param {Decision} decision */
   const decide = (decision) =>
     attempts.run(async () => {
+      const isByKey = actions.querySelector(":focus-visible");
       const body = { decision, reason: decision === "deny" ? reason.value : undefined };
       await api("POST", pathOf("approvals", id), body);
+      /** @type {HTMLElement | null} */
+      const next = document.querySelector(".composer textarea") ?? document.querySelector("main");
+      if (isByKey) next?.focus({ preventScroll: true });
       actions.replaceChildren(el("span", "hint", "Your answer is on its way to the worker."));
     });
 

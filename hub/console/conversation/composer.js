@@ -60,6 +60,8 @@ export function createComposer(frame, actions, onSent) {
   });
   const attachments = createAttachments((files) => draft.keepFiles(files));
   draft.files().then(attachments.restore);
+  addEventListener("pagehide", () => draft.keepAgain(), { signal: frame.signal });
+  frame.signal.addEventListener("abort", () => draft.keepAgain());
   const slash = createSlashCommands(box, actions, () => element.requestSubmit());
 
   const options = DELIVERIES.map(({ value, label }) => el("option", { value }, label));

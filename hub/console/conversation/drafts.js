@@ -43,8 +43,17 @@ export class Draft {
   /** @param {string} text */
   keepText(text) {
     Object.assign(this, { id: randomId(), text });
+    this.#store();
+  }
+
+  /** When the user leaves it, since another tab may have written over it. */
+  keepAgain() {
+    if (this.text) this.#store();
+  }
+
+  #store() {
     try {
-      if (text || this.fileCount > 0) localStorage.setItem(this.#key, JSON.stringify(this));
+      if (this.text || this.fileCount > 0) localStorage.setItem(this.#key, JSON.stringify(this));
       else localStorage.removeItem(this.#key);
     } catch {
       // The browser has no room for it. It can still be sent.

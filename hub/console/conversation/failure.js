@@ -25,6 +25,6 @@ const ADVICE = new Map([
  */
 export function failureNotice({ kind, message }, resume) {
   const place = kind === "auth" && link("#/provider", "", "Enter a key");
-  const advice = ADVICE.has(kind) && el("p", "advice", ADVICE.get(kind), " ", place);
+  const advice = resume && ADVICE.has(kind) && el("p", "advice", ADVICE.get(kind), " ", place);
   return notice("error", el("div", {}, el("p", {}, message), advice), resume);
 }

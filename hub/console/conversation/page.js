@@ -102,6 +102,15 @@ export async function conversationView(frame, actions, at) {
     signal,
   });
 
+  // The browser's own would stop at the first gap.
+  scroller.element.onkeydown = async (event) => {
+    if (event.target !== scroller.element || !["Home", "End"].includes(event.key)) return;
+    event.preventDefault();
+    const first = event.key === "Home" && (await transcript.reveal(1));
+    if (first) scroller.show(first);
+    else scroller.toEnd();
+  };
+
   function onShown() {
     if (!sought) return scroller.toEnd();
     if (sought instanceof HTMLDetailsElement) sought.open = true;

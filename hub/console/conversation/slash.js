@@ -53,13 +53,14 @@ export function createSlashCommands(box, actions, submit) {
   }
 
   /**
-   * Nothing, if it is a message: one may well begin with a path.
+   * Nothing, if it is a message: one may well begin with a path, or go on after `/continue`.
    * @param {string} text
    */
   function parse(text) {
     const [, name, rest = ""] = TYPED.exec(text.trim()) ?? [];
     const action = named(name);
-    return action && (() => action.run(rest));
+    const fits = !rest || action?.takes || action?.choices;
+    return fits && action ? () => action.run(rest) : undefined;
   }
 
   box.addEventListener("input", () => list.show(offers()));

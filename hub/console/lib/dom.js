@@ -113,7 +113,8 @@ export function keepRows(list, rowOf, shows) {
     rows = new Map();
     for (const item of items) {
       const [known, state] = [before.get(item.id), JSON.stringify(shows(item))];
-      rows.set(item.id, known?.state === state ? known : { row: rowOf(item), state });
+      const stays = known && (known.state === state || known.row.querySelector(":popover-open"));
+      rows.set(item.id, stays ? known : { row: rowOf(item), state });
     }
     /** @type {HTMLElement | undefined} */
     let focused;

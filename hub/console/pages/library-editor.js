@@ -80,7 +80,12 @@ export function createEditor(file, onChange) {
       if (hasStatus(error, 404)) return { text: "", revision: "" };
       throw error;
     });
-    const replace = () => write(theirs.revision);
+    const replace = () =>
+      write(theirs.revision).catch((error) => {
+        if (!hasStatus(error, 409)) throw error;
+        // It has changed once more, so this dialog gives way to another.
+        setTimeout(() => attempts.run(resolveConflict));
+      });
     await askWhoseToKeep(file, { theirs: theirs.text, mine: input.value, replace, leave });
   }
 

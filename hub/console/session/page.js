@@ -97,7 +97,7 @@ export async function sessionPage([id = "", tab = "", seq], signal) {
   const commands = () => [
     ...TABS.map(({ names, label, keys }) => ({ label, keys, run: goTo(routeOf(id, ...names)) })),
     ...actions
-      .filter(({ choices }) => !choices)
+      .filter(({ choices }) => !choices && document.body.dataset.role !== "viewer")
       .map(({ label, run }) => ({
         label,
         about: "This session",

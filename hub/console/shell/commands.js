@@ -41,12 +41,19 @@ function moveAmongSessions(by) {
   if (next) goTo(next)();
 }
 
+function startSearch() {
+  /** @type {HTMLElement | null} */
+  const box = document.querySelector("main [type=search]");
+  if (box) box.focus();
+  else goTo("#/search")();
+}
+
 /** @returns {Command[]} */
 function commands() {
   return [
     ...(ofPage?.() ?? []),
     ...PAGES.map(({ route, label, keys }) => ({ label, keys, run: goTo(route) })),
-    { label: "Search conversations", keys: "/", run: goTo("#/search") },
+    { label: "Search conversations", keys: "/", run: startSearch },
     { label: "Next session", keys: "g j", run: () => moveAmongSessions(1) },
     { label: "Previous session", keys: "g k", run: () => moveAmongSessions(-1) },
     { label: "Archived sessions", run: goTo("#/archive") },

@@ -35,7 +35,9 @@ function codePoint(character) {
 export function clipped(className, text, draw = (part) => part) {
   const whole = text.replace(/\n$/, "");
   const head = whole.slice(0, END_CHARACTERS).split("\n", END_LINES).join("\n");
-  const tail = whole.slice(-END_CHARACTERS).split("\n").slice(-END_LINES).join("\n");
+  const [cut, ...lines] = whole.slice(-END_CHARACTERS).split("\n");
+  // The rest of a line must not pass for the start of one, which in a diff says what it is.
+  const tail = lines.slice(-END_LINES).join("\n") || `…${cut}`;
   const block = el("div", className);
   const isShort = whole.length <= 1.5 * (head.length + tail.length);
   const label = `Show all ${count(whole.length)} characters`;

@@ -6,9 +6,10 @@ import { el } from "../lib/dom.js";
 import { codeBlock, colourWhenSeen } from "./code.js";
 
 /** @typedef {string | {tag: keyof HTMLElementTagNameMap, detail?: string, children: Part[]}} Part */
-/** @typedef {{blocks: Part[], finished: number, rest: string}} Parsed */
+/** @typedef {{blocks: Part[], finished: number, rest: string, mayWorkLater?: boolean}} Parsed */
 
 const PACE_MS = 40;
+const RETRY_MS = 2000;
 /** A long open block is sent less often. */
 const CHARACTERS_PER_MS = 300;
 /** Well under the Hub's limit, in any script. */
@@ -39,7 +40,7 @@ async function parse(text) {
   const plain = { blocks: [{ tag: "p", children: [text] }], finished: 0, rest: text };
   return batch.answer.then(
     ({ documents }) => documents[at],
-    () => /** @type {Parsed} */ (plain),
+    ({ status }) => /** @type {Parsed} */ ({ ...plain, mayWorkLater: !status || status >= 500 }),
   );
 }
 
@@ -58,8 +59,8 @@ function frameOf({ tag, detail = "" }) {
   const element = el(tag);
   if (tag === "a") Object.assign(element, { href: detail, target: "_blank", rel: "noreferrer" });
   else if (tag === "ol") element.setAttribute("start", detail);
-  else if (detail) element.style.textAlign = detail;
-  if (tag === "a") element.title = detail;
+  if (tag === "a" || tag === "span") element.title = detail;
+  if (tag === "th" || tag === "td") element.style.textAlign = detail;
   return [
     tag === "table" ? el("div", { className: "table", tabIndex: 0 }, element) : element,
     element,
@@ -154,10 +155,12 @@ export class Prose {
 
   async #draw() {
     const [sent, restarts, isWhole] = [this.#rest, this.#restarts, this.#isWhole];
-    const { blocks, finished, rest } = sent
+    /** @type {Parsed} */
+    const { blocks, finished, rest, mayWorkLater } = sent
       ? await parse(sent)
       : { blocks: [], finished: 0, rest: "" };
     if (restarts !== this.#restarts) return;
+    if (mayWorkLater) setTimeout(() => this.element.isConnected && this.write("", false), RETRY_MS);
     this.#rest = rest + this.#rest.slice(sent.length);
     const { nodes, parts } = this.#open;
     patch(this.element, nodes, parts, blocks);

@@ -7,10 +7,10 @@ import { el } from "../lib/dom.js";
 const CODE = /\x1b(?:\[([0-?]*)[ -/]*([@-~]|$)|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)/g;
 const HUES = ["grey", "red", "green", "yellow", "blue", "magenta", "cyan", ""];
 
-/** @typedef {{hue: string, isBold: boolean, isFaint: boolean}} Pen */
+/** @typedef {{hue: string, ground: string, isBold: boolean, isFaint: boolean}} Pen */
 
 /** @type {Pen} */
-const PLAIN = { hue: "", isBold: false, isFaint: false };
+const PLAIN = { hue: "", ground: "", isBold: false, isFaint: false };
 
 /**
  * Any colour becomes the nearest of the theme's, so that it can be read on either background.
@@ -44,9 +44,10 @@ function changed(pen, numbers) {
     else if (code === 38 || code === 48) {
       const isIndexed = codes[at + 1] === 5;
       const hue = isIndexed ? indexed(codes[at + 2]) : nearest(codes.slice(at + 2, at + 5));
-      if (code === 38) next.hue = hue;
+      next[code === 38 ? "hue" : "ground"] = hue;
       at += isIndexed ? 2 : 4;
     } else if ([3, 9].includes(Math.floor(code / 10))) next.hue = HUES[code % 10] ?? "";
+    else if ([4, 10].includes(Math.floor(code / 10))) next.ground = HUES[code % 10] ?? "";
   }
   return next;
 }
@@ -61,14 +62,17 @@ function lastState(line) {
 
 /** @param {string} output */
 export function inColour(output) {
-  const text = output.includes("\r") ? output.split("\n").map(lastState).join("\n") : output;
+  const lines = output.includes("\r") ? output.split("\n").map(lastState).join("\n") : output;
+  const text = lines.replace(/[^\n]?[\b]/g, "");
   const fragment = new DocumentFragment();
   let pen = PLAIN;
   let from = 0;
   /** @param {number} to */
   function write(to) {
-    const hue = pen.hue || (pen.isFaint && "grey");
-    const look = [hue && `ansi-${hue}`, pen.isBold && "ansi-bold"].filter(Boolean).join(" ");
+    const hue = pen.ground || pen.hue || (pen.isFaint && "grey");
+    const look = [hue && `ansi-${hue}`, pen.ground && "ansi-ground", pen.isBold && "ansi-bold"]
+      .filter(Boolean)
+      .join(" ");
     if (to > from)
       fragment.append(look ? el("span", look, text.slice(from, to)) : text.slice(from, to));
   }

@@ -21,8 +21,7 @@ const LENGTH: i64 = 40;
 /// A span begins with one of these, so that no call is parted from its result.
 const IS_TURN: &str = "+type IN ('run_started', 'steered', 'reply')";
 /// Of each, the last one before a span still holds in it.
-const LASTING: &str =
-    "model_in_use model_chosen plan_changed forked approval_requested approval_resolved";
+const LASTING: &str = "model_in_use model_chosen plan_changed budget_reached forked approval_requested approval_resolved";
 
 /// Both are exclusive.
 #[derive(Deserialize)]
@@ -62,7 +61,11 @@ impl Registry {
                 (started.collect(), BTreeSet::new());
             if to > head {
                 requests.extend(outbox::unfinished(db, key)?);
+                requests.extend(log.last_request(from)?);
                 earlier.extend(log.standing(from)?);
+                if !events.iter().any(|entry| matches!(entry.event, Event::Reply(_))) {
+                    earlier.extend(log.context_size(from)?);
+                }
             }
             earlier.extend(log.requests(requests, from)?);
             for kind in LASTING.split(' ') {
@@ -136,6 +139,22 @@ impl Log<'_> {
             "type IN ('input', 'run_started', 'steered', 'run_finished') AND seq >= ?2 AND seq < ?3
                     AND body ->> 'kind' IS NOT 'decision'";
         self.select(rest, [self.0.log, oldest, before])
+    }
+
+    /// How it ended still counts, however many rewinds have been previewed since.
+    fn last_request(&self, before: i64) -> Result<Option<InputId>> {
+        let rest = "type = 'input' AND seq < ?2 AND body ->> 'kind' IN ('message', 'continue', 'compact', 'wake')
+                    ORDER BY seq DESC LIMIT 1";
+        Ok(match self.entries(self.select(rest, [self.0.log, before])?)?.pop() {
+            Some(Entry { event: Event::Input(input), .. }) => Some(input.id),
+            _ => None,
+        })
+    }
+
+    /// The last event that tells how full the model's context is.
+    fn context_size(&self, before: i64) -> Result<Option<i64>> {
+        let last = |kind| self.last(kind, before);
+        Ok(last("reply")?.max(last("compacted")?).max(last("trimmed")?))
     }
 
     /// The pins, the rewinds and the jobs that have not ended before `before`.

@@ -66,7 +66,11 @@ impl Tree {
             }
             Event::End(_) => {
                 self.depth -= 1;
-                if let Some(element) = self.open.pop_if(|_| self.depth < MAX_DEPTH) {
+                if let Some(mut element) = self.open.pop_if(|_| self.depth < MAX_DEPTH) {
+                    if self.open.iter().chain([&element]).all(|it| !matches!(it.tag, "a" | "pre")) {
+                        element.children =
+                            element.children.into_iter().flat_map(with_links).collect();
+                    }
                     self.add(Node::Element(element));
                 }
             }
@@ -145,7 +149,29 @@ fn link(address: &str) -> (&'static str, String) {
     let url = url::Url::parse(address)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
-    url.map_or(("span", String::new()), |url| ("a", url.into()))
+    url.map_or(("span", address.into()), |url| ("a", url.into()))
+}
+
+/// Makes a link of each bare address.
+fn with_links(node: Node) -> Vec<Node> {
+    let Node::Text(text) = node else { return vec![node] };
+    let (mut nodes, mut done) = (Vec::new(), 0);
+    for (at, _) in text.match_indices("http") {
+        if at < done || !["http://", "https://"].iter().any(|start| text[at..].starts_with(start)) {
+            continue;
+        }
+        let word = text[at..].split(|c: char| !c.is_ascii_graphic() || "<>\"".contains(c)).next();
+        let address =
+            word.unwrap_or_default().trim_end_matches(['.', ',', ':', ';', '!', '?', ')', '\'']);
+        let ((tag, detail), children) = (link(address), vec![Node::Text(address.into())]);
+        nodes.extend([
+            Node::Text(text[done..at].into()),
+            Node::Element(Element { tag, detail, children }),
+        ]);
+        done = at + address.len();
+    }
+    nodes.push(Node::Text(text[done..].into()));
+    nodes
 }
 
 #[cfg(test)]
@@ -177,6 +203,7 @@ mod tests {
             "**bold** `x`",
             "<b>",
             "- [x] done",
+            "(http://a.test/b).",
         ];
         let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..3000 {
