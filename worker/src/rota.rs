@@ -96,7 +96,7 @@ mod tests {
         let lookup = Lookup {
             variable: &|_| Some("k".into()),
             prompt: &|_| Ok(Some(prompt.clone())),
-            policy: &|_| Ok(Some(Source { name: "empty".into(), text: "read_only: false".into() })),
+            policy: &|_| Ok(Some(source("rules: [{decision: allow, tool: plan}]"))),
         };
         let mut file =
             WorkerFile::parse(source(include_str!("../../configs/worker/default.yaml"))).unwrap();
