@@ -83,13 +83,16 @@ async function navigate() {
   shown = { hash, page };
   setPageTitle(page.title);
   offerOnPage(page.commands);
+  /** @type {HTMLElement | null} */
+  const first = page.element.querySelector("[autofocus], [data-first]");
+  // The browser's own autofocus comes a frame late, and would undo a key that was pressed by then.
+  first?.removeAttribute("autofocus");
+  first?.toggleAttribute("data-first", true);
   main.replaceChildren(page.element);
   main.inert = false;
   main.scrollTop = 0;
   app.hidden = false;
   sidebar.markCurrent();
-  /** @type {HTMLElement | null} */
-  const first = main.querySelector("[autofocus]");
   (first ?? (left && main))?.focus({ preventScroll: true });
   page.onShown?.();
 }

@@ -30,7 +30,7 @@ fn the_references_minimal_file_runs_with_only_its_url_and_workspace_changed() {
     let saved = hub.ok(Method::PUT, "configs/worker/minimal", json!({"text": file}));
     assert_eq!((&saved["problem"], &saved["warnings"]), (&Value::Null, &json!([])));
 
-    site.model.will([shell("echo here > proof"), say("done")]);
+    site.model.will([asking("echo here > proof"), say("done")]);
     let id = hub.create(json!({"launch": "local", "worker": "minimal", "prompt": "go"}));
     hub.decide(&hub.pending_approval(), "approve");
     assert_eq!(fields(&hub.finished(&id, 1), "run_finished", "text"), ["done"]);

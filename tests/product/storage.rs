@@ -198,9 +198,11 @@ fn on_a_network_file_system_no_database_uses_shared_memory() {
     );
     let _mount = Mount(site.path("home"));
     let state = site.in_session("state");
+    let list =
+        call("shell", json!({"command": format!("ls {}", state.display()), "rights": "full"}));
     assert_eq!(
-        site.results_of([shell(&format!("ls {}", state.display()))]),
-        ["ok: lock\nstate.sqlite3\nstate.sqlite3-wal\n[exit status 0]"]
+        site.results_of([list]),
+        [format!("ok: {FROM_NETWORK}lock\nstate.sqlite3\nstate.sqlite3-wal\n[exit status 0]")]
     );
     site.results_of([]);
     assert_eq!(texts(&site.model.last_request())[0], "user: go");
