@@ -5,12 +5,11 @@ import { button, el, emptyState, fill, notice, setText } from "../lib/dom.js";
 import { creationWarnings } from "../lib/sessions.js";
 import { follow } from "../lib/stream.js";
 import { createComposer } from "./composer.js";
-import { createConnectCard } from "./connect-card.js";
 import { createScroller } from "./scroller.js";
 import { Standing } from "./standing.js";
 import { Transcript } from "./transcript.js";
 
-/** @import {Delta, Frame, Input, Span, StoredEvent} from "../lib/types.js" */
+/** @import {Delta, Frame, Input, Session, Span, StoredEvent} from "../lib/types.js" */
 
 const ACTIVITIES = new Map([
   ["starting", "Starting the worker…"],
@@ -39,12 +38,12 @@ export async function conversationView(frame, actions, at) {
   const whyNoWorker = el("span");
   const noWorker = notice("error", whyNoWorker, button("Try again", order("start")));
   const warnings = (creationWarnings.get(id) ?? []).map((warning) => notice("warning", warning));
-  const connect = createConnectCard();
+  const connect = el("div", "entries");
   const blank = emptyState(
     "What should the agent do?",
     "It goes on working when you close this page.",
   );
-  const tail = [standing.question, activity, queue.element, connect.element, noWorker];
+  const tail = [standing.question, activity, queue.element, connect, noWorker];
   column.append(...warnings, transcript.element, blank, ...tail);
   const composer = createComposer(frame, actions, (message, previews) => {
     queue.hold(message, previews);
@@ -86,8 +85,17 @@ export async function conversationView(frame, actions, at) {
   await transcript.open(newest);
   for (const input of outbox.inputs) queue.hold(input);
   const sought = at > 0 ? await transcript.reveal(at) : undefined;
+  /** @type {Promise<{update: (session: Session) => unknown}> | undefined} */
+  let connectCard;
   frame.watch((session) => {
-    connect.update(session);
+    if (session.target === "manual") {
+      connectCard ??= import("./connect-card.js").then(({ createConnectCard }) => {
+        const card = createConnectCard();
+        connect.replaceWith(card.element);
+        return card;
+      });
+    }
+    connectCard?.then((card) => card.update(session));
     showState();
   });
   follow({

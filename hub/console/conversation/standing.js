@@ -3,7 +3,6 @@
 import { control } from "../lib/api.js";
 import { button, el, fill } from "../lib/dom.js";
 import { approvalCard } from "./approval-card.js";
-import { budgetCard } from "./budget-card.js";
 import { Jobs } from "./jobs.js";
 import { Meter } from "./meter.js";
 import { ModelNews } from "./model-news.js";
@@ -104,8 +103,13 @@ export class Standing {
     // A job's question outlasts the run.
     if (this.#approval?.call) this.#ask(undefined);
     if (error) this.failure = { seq, message: error.message };
-    if (error?.kind === "budget" && this.#reached) {
-      this.question.append(budgetCard(this.session, this.#reached));
-    }
+    if (error?.kind === "budget") this.#offerMore(this.#reached);
+  }
+
+  /** @param {BudgetReached | undefined} reached */
+  async #offerMore(reached) {
+    const { budgetCard } = await import("./budget-card.js");
+    if (reached && reached === this.#reached)
+      this.question.append(budgetCard(this.session, reached));
   }
 }
