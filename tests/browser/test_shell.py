@@ -144,6 +144,8 @@ def test_a_lost_connection_is_shown_and_heals_with_no_gap(open_session, hub, mod
     page.context.set_offline(True)
     expect(page.get_by_text("Connection lost.")).to_be_visible()
     offline.set()
+    # The outage is long enough for the pauses between tries to stop growing.
+    page.wait_for_timeout(30_000)
     hub.wait_until_idle()
     page.context.set_offline(False)
     expect(page.get_by_text("Connection lost.")).to_be_hidden()
