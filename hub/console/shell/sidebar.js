@@ -52,6 +52,7 @@ export function createSidebar() {
   }
 
   setOpen(false);
+  addEventListener("hashchange", () => setOpen(false));
   element.onclick = ({ target }) => {
     if (target instanceof Element && target.closest("a, .finder")) setOpen(false);
   };
