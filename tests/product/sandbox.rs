@@ -335,3 +335,12 @@ fn a_mounted_git_folder_keeps_its_hooks_and_configuration() {
     assert_eq!(results[0], "ok: [exit status 0]");
     assert_has(&results[1], &["error: ", "config: Read-only"]);
 }
+
+#[test]
+fn files_that_make_the_workspace_look_like_a_git_folder_lift_no_guard() {
+    let site = Site::new();
+    site.sh("git init -q; touch HEAD");
+    let results = site.unattended([shell("touch .git/hooks/pre-commit || echo >> .git/config")]);
+    assert_has(&results[0], &["error: ", "config: Read-only"]);
+    assert!(!site.path("work/hooks").exists());
+}

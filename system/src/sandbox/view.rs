@@ -119,9 +119,13 @@ impl View {
         view.rules.insert(view.scratch.clone(), Access::Read);
         view.rules.extend([view.temporary(), view.plain_cache()].map(|path| (path, Access::Write)));
         view.rules.extend(granted.iter().cloned());
-        let git =
-            |root: &Path| if root.join("HEAD").is_file() { root.into() } else { root.join(".git") };
-        let repositories = granted.iter().flat_map(|(root, _)| git_controls(&git(root)));
+        // A root may be a git folder itself. A command can make it look so, which must lift no guard.
+        let is_git_folder =
+            |root: &&PathBuf| root.join("HEAD").is_file() && root.join("objects").is_dir();
+        let roots = granted.iter().map(|(root, _)| root);
+        let folders =
+            roots.clone().map(|root| root.join(".git")).chain(roots.filter(is_git_folder).cloned());
+        let repositories = folders.flat_map(|git| git_controls(&git));
         for path in repositories.chain(layout.guarded.iter().map(|path| real(path))) {
             if view.access(&path) == Access::Write {
                 view.rules.entry(path).or_insert(Access::Guarded);
