@@ -76,14 +76,22 @@ class Session:
         return statistics.median(samples)
 
 
-def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
-    if harness.adapter.name != "simplex" or not harness.adapter.serve:
-        return {}
+@contextlib.contextmanager
+def running_hub(harness: Harness) -> Iterator[str]:
+    """Yields its URL."""
+    assert harness.adapter.serve
     port = free_port()
+    with harness.spawn(harness.adapter.serve, port=port):
+        yield wait_until_healthy(harness.site, port, "/healthz")
+
+
+def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
+    if harness.adapter.name != "simplex":
+        return {}
     steps = f"steps {options.steps} bytes={options.bytes}"
     rows: Rows = {}
-    with harness.spawn(harness.adapter.serve, port=port):
-        session = Session(harness, wait_until_healthy(harness.site, port, "/healthz"))
+    with running_hub(harness) as url:
+        session = Session(harness, url)
         for number in range(1, ROUNDS + 1):
             run = session.play(steps)
             if number in (1, ROUNDS):
@@ -106,14 +114,13 @@ def measure_long_session(harness: Harness, options: argparse.Namespace) -> Rows:
 
 def measure_container(harness: Harness, options: argparse.Namespace) -> Rows:
     """The model is relayed, since the container cannot reach it."""
-    if harness.adapter.name != "simplex" or not harness.adapter.serve or not options.container:
+    if harness.adapter.name != "simplex" or not options.container:
         return {}
     target = {"kind": "docker", "container": options.container}
     launch = {"management": {"target": target, "relayModel": True}}
     harness.site.write("hub/configs/launch/docker.jsonc", launch)
-    port = free_port()
-    with harness.spawn(harness.adapter.serve, port=port):
-        session = Session(harness, wait_until_healthy(harness.site, port, "/healthz"), "docker")
+    with running_hub(harness) as url:
+        session = Session(harness, url, "docker")
         first = session.play("answer")
         steps = session.play(f"steps {options.steps} bytes={options.bytes}")
         streamed = session.play(f"stream {options.deltas}")

@@ -8,10 +8,9 @@ import statistics
 import time
 from pathlib import Path
 
-from comparison.clients import free_port, wait_until_healthy
 from comparison.contract import Failure, Rows
 from comparison.harness import Harness
-from comparison.long_session import Session
+from comparison.long_session import Session, running_hub
 
 FILES_IN_FOLDER = 20
 
@@ -27,13 +26,11 @@ def fill(workspace: Path, count: int) -> None:
 
 
 def measure_workspace(harness: Harness, options: argparse.Namespace) -> Rows:
-    if harness.adapter.name != "simplex" or not harness.adapter.serve:
+    if harness.adapter.name != "simplex":
         return {}
-    port = free_port()
     steps = f"steps {options.steps} bytes={options.bytes}"
     rows: Rows = {}
-    with harness.spawn(harness.adapter.serve, port=port):
-        url = wait_until_healthy(harness.site, port, "/healthz")
+    with running_hub(harness) as url:
         for count in (100, options.files):
             workspace = harness.site.root / f"files-{count}"
             fill(workspace, count)
